@@ -1,0 +1,1 @@
+"""Functions from examples to examples."""

@@ -1,0 +1,1 @@
+"""Examples, readers, writers and the corpus catalogue. Nothing here loads torch."""

@@ -1,0 +1,71 @@
+"""Between running text and words."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import add
+
+import regex
+
+Offsets = tuple[int, ...]
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{_UNSPACED}]]"
+_SPACED_WORD = regex.compile(rf"[\p{{L}}--[{_UNSPACED}]]{{2,}}", regex.V1)
+_CHARACTER = regex.compile(r"(?=\S)\X")
+_CLITIC = r"['’](?i:s|re|ve|ll|d|m)\b"
+# The conventions of CoNLL-2003, so that raw text looks like the text that most taggers were trained on.
+_WORD = regex.compile(
+    rf"""
+      https?://[!-~]*[A-Za-z0-9/]
+    | (?:\p{{Lu}}\.){{2,}}                                # U.S.
+    | (?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Inc|Corp|Co|Ltd|\p{{Lu}}(?=\.\ \p{{Lu}}))\.(?=\ *[^\ ])
+    | (?<=\w|\ ){_CLITIC}
+    | [@\#]?{_LETTER}++(?:
+        (?: (?!{_CLITIC})['’]                             # O'Neill, but not Ada's
+          | &
+          | (?<=\d)[.,:](?=\d)                            # 1,000.5
+          | \.(?=(?:com|org|net|edu|gov|io)\b)
+          | (?<!\p{{Lu}}\w{{0,30}})-(?!\p{{Lu}})          # well-known, but not anti-Trump
+          | (?<=\p{{Lu}}\w{{0,30}})-(?!\p{{Ll}}{{5}})     # Coca-Cola and Ki-moon, but not London-based
+        ){_LETTER}++)*+
+    | --+ | \.\.+
+    | (?=\S)\X
+    """,
+    regex.V1 | regex.VERBOSE,
+)
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether the text is mostly in a script without spaces, such as Chinese."""
+    if text.isascii():
+        return False
+    characters = len(_UNSPACED_CHARACTER.findall(text))
+    return characters > 0 and characters > len(_SPACED_WORD.findall(text))
+
+
+def split_words(text: str) -> tuple[Offsets, Offsets]:
+    """The starts and ends of the words. Chinese text splits into characters, as its corpora do."""
+    pattern = _CHARACTER if is_unspaced(text) else _WORD
+    spans = [match.span() for match in pattern.finditer(text)]
+    starts, ends = zip(*spans, strict=True) if spans else ((), ())
+    return starts, ends
+
+
+def join_words(words: Sequence[str]) -> tuple[str, Offsets, Offsets]:
+    """Running text for the words, with their starts and ends in it."""
+    if not words:
+        return "", (), ()
+    text = " ".join(words)
+    lengths = list(map(len, words))
+    strides = [length + 1 for length in lengths]
+    if is_unspaced(text):
+        if max(lengths) == 1:
+            text, strides = "".join(words), lengths
+        else:
+            spaced = [_SPACED_WORD.fullmatch(word) is not None for word in words]
+            gaps = [" " * (left and right) for left, right in zip(spaced, [*spaced[1:], False], strict=True)]
+            text = "".join(map(add, words, gaps))
+            strides = list(map(add, lengths, map(len, gaps)))
+    starts = tuple(accumulate(strides[:-1], initial=0))
+    return text, starts, tuple(map(add, starts, lengths))

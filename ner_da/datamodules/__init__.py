@@ -1,0 +1,1 @@
+"""The LightningDataModules, tokenising and packing."""

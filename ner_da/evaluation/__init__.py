@@ -1,0 +1,1 @@
+"""Scores, error analysis, comparison and the report."""

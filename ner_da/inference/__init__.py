@@ -1,0 +1,1 @@
+"""Loading, saving, running and exporting a tagger."""

@@ -1,0 +1,1 @@
+"""Encoder, CRF, network and losses in plain torch."""

@@ -1,0 +1,1 @@
+"""Runs a recipe: run folder, reuse of finished stages, logging."""
