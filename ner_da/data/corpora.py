@@ -71,6 +71,14 @@ class Corpus:
     def terms(self) -> str:
         return f"Credit: {self.credit}. Licence: {self.licence}."
 
+    @property
+    def files(self) -> dict[str, Part]:
+        """Each whole file, named after the splits that are cut from it."""
+        names: dict[str, list[str]] = {}
+        for split, part in self.splits.items():
+            names.setdefault(part.path, []).append(split)
+        return {"+".join(splits): Part(path) for path, splits in names.items()}
+
     def read(self, part: Part, mapped: bool = True) -> list[Example]:
         examples = islice(self.reader(self, part.path), part.start, part.stop)
         return [e.renamed(self.type_map) for e in examples] if mapped and self.type_map else list(examples)
@@ -97,7 +105,8 @@ _CATALOGUE = [
     Corpus("conll2003", "en", "Tjong Kim Sang & De Meulder 2003; text from Reuters",
            "Reuters' data use agreement", _splits("conll2003/eng.{}", "train", "testa", "testb")),
     Corpus("wnut2016", "en", "Strauss, Toma, Ritter, de Marneffe & Xu 2016; Ritter et al. 2011",
-           "not stated; its repository is GPL-3.0", _splits("wnut2016/{}", "train", "dev", "test"), _WNUT_TYPES),
+           "not stated; its repository is GPL-3.0",
+           _splits("wnut2016/{}", "train", "dev", "test"), _WNUT_TYPES),
     Corpus("wnut2017", "en", "Derczynski, Nichols, van Erp & Limsopatham 2017", "CC BY 4.0",
            _splits("wnut2017/{}", "wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated")),
     Corpus("wikigold", "en",

@@ -1,10 +1,9 @@
 """What a user names as data: a corpus, one of its splits, or anything that the readers take."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ner_da.data.corpora import CORPORA, SPLITS, Corpus, find_corpus, load_corpus
+from ner_da.data.corpora import CORPORA, Corpus, find_corpus, load_corpus
 from ner_da.data.example import Example
 from ner_da.data.readers import ReadOptions, Source, stream
 from ner_da.data.readers.files import STDIN
@@ -19,11 +18,11 @@ def as_corpus(source: Source) -> tuple[Corpus, str | None] | None:
 
     A file wins over a corpus of its name. A folder does not: write it as `./name`.
     """
-    if not isinstance(source, str) or source == STDIN or os.path.isfile(source):  # noqa: PTH113
+    if not isinstance(source, str) or source == STDIN or Path(source).is_file():
         return None
     name, _, split = source.partition(":")
     if (corpus := find_corpus(name)) is None:
-        if Path(source).name == source and "." not in source and not os.path.exists(source):  # noqa: PTH110
+        if Path(source).name == source and "." not in source and not Path(source).exists():
             raise NerDaError(f"{source!r} is neither a file nor a corpus. {choices(name.lower(), CORPORA)}")
         return None
     split = _SPLIT_NAMES.get(split.lower(), split.lower())
@@ -33,9 +32,9 @@ def as_corpus(source: Source) -> tuple[Corpus, str | None] | None:
 
 
 def load_source(
-    source: Source, split: str = SPLITS[0], options: ReadOptions = DEFAULTS, *, labeled: bool | None = None
+    source: Source, split: str = "train", options: ReadOptions = DEFAULTS, *, labeled: bool | None = None
 ) -> Iterator[Example]:
-    """The source's examples. `split` applies to a corpus that is named without one, and `options` to files."""
+    """The source's examples. `split` applies to a corpus named without one, and `options` to files."""
     if (named := as_corpus(source)) is None:
         return stream(source, options, labeled=labeled)
     corpus, split = named[0], named[1] or split

@@ -40,8 +40,12 @@ def is_unspaced(text: str) -> bool:
     """Whether the text is mostly in a script without spaces, such as Chinese."""
     if text.isascii():
         return False
-    characters = len(_UNSPACED_CHARACTER.findall(text))
-    return characters > 0 and characters > len(_SPACED_WORD.findall(text))
+    if not _UNSPACED_CHARACTER.search(text):
+        return False
+    # Without a single space, the pieces of an address or a user name are no sign of another language.
+    if " " not in text or not (words := len(_SPACED_WORD.findall(text))):
+        return True
+    return len(_UNSPACED_CHARACTER.findall(text)) > words
 
 
 def split_words(text: str) -> tuple[Offsets, Offsets]:

@@ -73,7 +73,8 @@ def _doccano(examples: Iterable[Example]) -> Iterator[str]:
             [start + bisect_left(doubled, start), end + bisect_left(doubled, end), name]
             for start, end, name, *_ in example.entities
         ]
-        yield f"{_json(_row(example, label=label, **({'offsets': 'utf-16'} if doubled else {})))}\n"
+        row = _row(example, label=label) if example.is_labeled or label else _row(example)
+        yield _json(row | {"offsets": "utf-16"} if doubled and label else row) + "\n"
 
 
 def _region(number: int, entity: Entity) -> dict[str, Any]:

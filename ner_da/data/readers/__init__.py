@@ -10,7 +10,7 @@ from ner_da.data.example import Example
 from ner_da.data.readers import boson, columns, files, table, text
 from ner_da.data.readers.detect import detect, take_head
 from ner_da.data.readers.huggingface import with_class_labels
-from ner_da.data.readers.json_values import json_values
+from ner_da.data.readers.json_values import parse_values
 from ner_da.data.readers.options import DEFAULTS, Format, ReadOptions, flag
 from ner_da.data.readers.reading import Reading, Report, shown
 from ner_da.data.readers.rows import read_rows
@@ -19,7 +19,7 @@ from ner_da.errors import NerDaError, choices, log
 __all__ = ["ReadOptions", "Report", "Source", "read", "source_name", "stream"]
 
 Source = str | os.PathLike[str] | Iterable[Any]
-"""A file, a folder, a zip archive, "-" for standard input, a `datasets` Dataset, or Examples, dicts or texts."""
+"""A file, folder or zip archive, "-" for standard input, a Dataset, or Examples, dicts or texts."""
 
 _LINE_FORMATS = {"columns": columns.read, "boson": boson.read, "table": table.read, "text": text.read}
 
@@ -110,13 +110,14 @@ def _read_text(file: IO[str], reading: Reading) -> Iterator[Example]:
         raise files.wrong_encoding(reading)
     name = reading.options.format or detect(head, reading)
     if name not in _LINE_FORMATS:
-        return read_rows(json_values(chain(head, pieces), reading), reading)
+        return read_rows(parse_values(chain(head, pieces), reading), reading)
     reading.report.formats.add(name)
     filled = ((number, line) for number, line in enumerate(head, 1) if line.strip())
     if name == "text" and reading.labeled and (first := next(filled, None)):
         raise NerDaError(
-            f"{reading.name}, line {first[0]}: {shown(first[1].strip())} is plain text, but labels are needed: "
-            f"a token and a tag on each line, or an annotation tool's export. {flag('format')} names a format."
+            f"{reading.name}, line {first[0]}: {shown(first[1].strip())} is plain text, but labels are "
+            "needed: a token and a tag on each line, or an annotation tool's export. If the file has them, "
+            f"name its format with {flag('format')}."
         )
     return _LINE_FORMATS[name](chain(head, pieces), reading)
 

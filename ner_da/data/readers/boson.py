@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ner_da.data.example import Example, Span
-from ner_da.data.readers.files import numbered
+from ner_da.data.readers.files import MAX_NESTING, numbered
 from ner_da.data.readers.reading import Malformed, Reading
 from ner_da.data.readers.spans import Mention, build_example
 
@@ -38,6 +38,8 @@ def _strip_markup(line: str, reading: Reading) -> tuple[str, list[Span]]:
         position = match.end()
         if match[1]:
             opened.append((length, match[1]))
+            if len(opened) > MAX_NESTING:
+                raise Malformed(f"the markup nests deeper than the limit of {MAX_NESTING} levels.")
         else:
             start, label = opened.pop()
             spans.append((start, length, label))

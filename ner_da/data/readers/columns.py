@@ -44,7 +44,6 @@ class _Sentences:
         self.annotated: frozenset[str] | None = None
         self.group = [""] * len(layout.groups)
         self.first_line = 0
-        self.seen_empty_line = self.after_spaces = False
 
     def read(self, lines: Iterator[str]) -> Iterator[Example]:
         layout, words, tags, known = self.layout, self.words, self.tags, self.known_tags
@@ -52,11 +51,10 @@ class _Sentences:
         width = 0 if layout.groups else layout.width
         for line in islice(lines, layout.skip):
             self._declare(line)
-        plain = False
         for line in lines:
             cells = line.split(separator)
             # Nearly every line is a tidy row in the middle of a sentence, and needs no more than this.
-            if plain and len(cells) == width and (tag := known.get(cells[tag_column])):
+            if words and len(cells) == width and (tag := known.get(cells[tag_column])):
                 word = cells[token].strip(" \t")
                 if word and word[0] not in '"-':
                     words.append(word)
@@ -66,16 +64,13 @@ class _Sentences:
                 yield from self._take(line)
             except Malformed as fault:
                 self.reading.refuse(fault)
-            plain = bool(words) and not self.after_spaces
         yield from self._end_sentence()
 
     def _take(self, line: str) -> Iterator[Example]:
         layout = self.layout
         cells = split_row(line, layout.separator, headed=bool(layout.header))
         if not any(cells) or line.isspace() or not line.strip("\x1a"):
-            self.seen_empty_line |= not line
-            self.after_spaces = self.seen_empty_line and line == " "
-            if not self.after_spaces and not layout.groups:
+            if not layout.numbers_sentences:
                 yield from self._end_sentence()
         elif line.lstrip('"\ufeff').startswith(DOCUMENT_START) or cells == layout.header:
             yield from self._end_sentence()
@@ -83,24 +78,18 @@ class _Sentences:
             yield from self._end_sentence()
             self._declare(line)
         elif row := self._parse(line, cells):
-            if self._starts_sentence(row[0], cells):
+            if self._starts_sentence(cells):
                 yield from self._end_sentence()
             if not self.words:
                 self.first_line = self.reading.number
             self.words.append(row[0])
             self.tags.append(row[1])
 
-    def _starts_sentence(self, word: str, cells: list[str]) -> bool:
-        after_spaces, self.after_spaces = self.after_spaces, False
-        if self.layout.groups:
-            # An id can stand on the sentence's first row alone.
-            ids = ["".join(cells[index : index + 1]) for index in self.layout.groups]
-            before, self.group = self.group, [new or old for new, old in zip(ids, self.group, strict=True)]
-            return before != self.group
-        if after_spaces and self.words and self.words[-1][-1].isalpha() and word[0].islower():
-            self.reading.note("read on past a line that holds one space in the middle of a sentence")
-            return False
-        return after_spaces
+    def _starts_sentence(self, cells: list[str]) -> bool:
+        # An id can stand on the sentence's first row alone.
+        ids = ["".join(cells[index : index + 1]) for index in self.layout.groups]
+        before, self.group = self.group, [new or old for new, old in zip(ids, self.group, strict=True)]
+        return before != self.group
 
     def _parse(self, line: str, cells: list[str]) -> tuple[str, Tag] | None:
         """The row's word and tag, or None for a comment or a row without a token."""

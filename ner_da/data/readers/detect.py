@@ -11,9 +11,9 @@ from ner_da.data.readers.reading import Reading
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 1_000_000
-_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|"[^"]*"\s*(,|\]?\s*$)|\]?\s*$))""")
+_JSON = re.compile(r"""\s*+(\{\s*+(["'}]|$)|\[\s*+(\{|"[^"]*+"\s*+(,|\]?\s*+$)|\]?\s*+$))""")
 _MAYBE_ROW = re.compile(
-    rf"(?i:{DOCUMENT_START}|# *annotated|[^ ]*(token|word)[^ ]*\s*$|(token|word)s?\W+(tag|label)s?\s*$)"
+    rf"(?i:{DOCUMENT_START}|# *annotated|(?=.*(token|word))(?=.*(tag|label|ner))([^ ]++ ?){{1,3}}$)"
     r"|(O|[BIESMLU][-_]\S+)[\t ]\S+\s*$|(\S+[\t ]){0,4}\S*[\t ,;](O|[BIESMLU][-_]\S+)\s*$|\S+\t\S+\s*$"
 )
 
@@ -46,13 +46,15 @@ def detect(head: list[str], reading: Reading) -> str:
     marked |= PurePath(reading.name).suffix.lower() in COLUMN_SUFFIXES
     if reading.labeled is False:
         headed = bool(layout and (layout.header or reading.options.tag_names))
-        is_columns = fit >= 0.6 if marked or headed else fit >= 0.9 and (rows >= 3 or _is_tabbed(lines))
+        is_columns = (
+            fit >= 0.6 if marked or headed or rows >= 50 else fit >= 0.9 and (rows >= 3 or _is_tabbed(lines))
+        )
     else:
         is_columns = marked or fit >= 0.5 or (fit >= 0.2 and fit * rows >= 2)
     if is_columns:
         return "columns"
     marked_up = sum(bool(boson.OPENING.search(line)) for line in lines)
-    if marked_up and (reading.labeled is not False or 3 * marked_up >= len(lines)):
+    if marked_up * (3 if reading.labeled is False else 20) >= len(lines):
         return "boson"
     if table.find_header(head, reading):
         return "table"

@@ -31,7 +31,7 @@ def parse(row: Row, reading: Reading) -> Example:
 
 @dataclass
 class EmptyRows:
-    """Watches for rows that nobody has reviewed, which doccano exports just as it does rows without entities."""
+    """Watches for unreviewed rows, which doccano exports just as it does rows without entities."""
 
     rows: int = 0
     empty: int = 0
@@ -52,6 +52,6 @@ class EmptyRows:
         else:
             return None
         return (
-            f"{finding} have no entities, and doccano exports unreviewed rows that way too. Pass --unreviewed "
-            f"negative if they were reviewed, or else {flag('unreviewed', 'unlabeled')}."
+            f"{finding} have no entities, and doccano exports unreviewed rows that way too. Pass "
+            f"--unreviewed negative if they were reviewed, or else {flag('unreviewed', 'unlabeled')}."
         )

@@ -16,6 +16,7 @@ from ner_da.errors import NerDaError, log
 
 MAX_LINE = 10_000_000
 """Characters in a line, or in one item of a JSON array."""
+MAX_NESTING = 100
 
 STDIN = "-"
 COLUMN_SUFFIXES = {".conll", ".bio", ".iob", ".iob2", ".bioes", ".bmes"}

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from ner_da.data.readers.files import MAX_LINE, numbered
+from ner_da.data.readers.files import MAX_LINE, MAX_NESTING, numbered
 from ner_da.data.readers.options import flag
 from ner_da.data.readers.reading import Malformed, Reading
 from ner_da.errors import NerDaError
 
-MAX_NESTING = 100
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 _TOO_DEEP = f"the JSON nests deeper than the limit of {MAX_NESTING} levels."
@@ -26,7 +25,7 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def json_values(pieces: Iterable[str], reading: Reading) -> Iterator[Any]:
+def parse_values(pieces: Iterable[str], reading: Reading) -> Iterator[Any]:
     pieces = iter(pieces)
     head = []
     for piece in pieces:

@@ -10,7 +10,13 @@ def matches(row: Row) -> bool:
     entities = row.get("entities")
     if not isinstance(entities, list):
         return False
-    return isinstance(entities[0], dict) and "start" in entities[0] if entities else "relations" not in row
+    if entities:
+        return isinstance(entities[0], dict) and "start" in entities[0]
+    return "relations" not in row and not any(_holds_spans(row.get(key)) for key in ("label", "spans"))
+
+
+def _holds_spans(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
 
 
 def parse(row: Row, reading: Reading) -> Example:

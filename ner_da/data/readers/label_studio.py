@@ -10,6 +10,10 @@ from ner_da.data.readers.row import Row, take_list, take_text
 from ner_da.data.readers.spans import Mention, build_example
 
 
+def _is_task(row: Row) -> bool:
+    return isinstance(row.get("data"), dict) and "text" not in row
+
+
 def _flat_key(row: Row) -> str | None:
     for key, value in row.items():
         if isinstance(value, list) and value and isinstance(value[0], dict) and "labels" in value[0]:
@@ -18,12 +22,12 @@ def _flat_key(row: Row) -> str | None:
 
 
 def matches(row: Row) -> bool:
-    return isinstance(row.get("data"), dict) or "annotation_id" in row or _flat_key(row) is not None
+    return _is_task(row) or "annotation_id" in row or _flat_key(row) is not None
 
 
 def parse(row: Row, reading: Reading) -> Example:
     results: list[Row] | None
-    if isinstance(row.get("data"), dict):
+    if _is_task(row):
         results = None if reading.labeled is False else _results(row, reading)
         # The rest of a task is the tool's bookkeeping; the user's own fields are under `data`.
         fields = ({"id": row["id"]} if "id" in row else {}) | row["data"]

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby
 
 from ner_da.data.readers.options import ReadOptions, flag
 from ner_da.data.readers.reading import Malformed, is_number
@@ -16,13 +16,15 @@ from ner_da.data.words import is_unspaced
 # The first is Label Studio's, whose types can hold spaces.
 SEPARATORS = (" -X- _ ", "\t", ",", ";", " ", "|")
 DOCUMENT_START = "-DOCSTART-"
-SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*+"")++[^"]*+"')
+SPREADSHEET_QUOTED = re.compile(r'(?:^|\t)"(?:(?:[^"\t]*+"")++|[^",\t]*+,)[^"\t]*+"')
+"""A cell between tabs that a spreadsheet has quoted because it holds a quote or a comma."""
 
 _TOKEN_NAMES = ("token", "tokens", "word", "words", "form", "char", "character", "字", "词", "字符", "text")
 _TAG_NAMES = ("ner", "nertag", "nertags", "nerlabel", "ne", "gold", "bio", "biotag", "iob", "iobtag",
               "label", "labels", "tag", "tags", "entity", "标签")  # fmt: skip
 _SENTENCE_NAME = re.compile(r"(sent|sentence|句子?)(id|idx|index|no|nr|num|number|编号)?")
-_GROUP_NAME = re.compile(r"(doc|document|text|tweet|message|)(id|idx|no|number)?")
+_DOCUMENT_NAME = re.compile(r"(doc|document|text|tweet|message)(id|idx|no|number)")
+_MAX_MEAN_TOKEN = 9
 _CHUNK = re.compile(r"[BIES]-(NP|VP|PP)")
 
 
@@ -51,6 +53,11 @@ class Layout:
     prefixed: bool | None
     rival: int | None
     positioned: bool
+
+    @property
+    def numbers_sentences(self) -> bool:
+        """Whether a column gives each sentence's id, so that blank rows mean nothing."""
+        return any(_SENTENCE_NAME.fullmatch(fold_type(name)) for name in self.header)
 
 
 def split_row(line: str, separator: str, headed: bool = False) -> list[str]:
@@ -109,7 +116,10 @@ def _layouts(lines: list[str], separator: str, options: ReadOptions) -> Iterator
     rivals = [index for index in likely if index not in (tag, token) and columns[index] != columns.get(tag)]
     rival = rivals[0] if rivals and options.tag_column is None else None
     fit = fits.get(tag, 0) if 0 <= tag < width else max(fits.values())
-    positioned = _is_positioned(columns.get(token, ()))
+    tokens = columns.get(token, ())
+    if _is_count(columns.get(tag, ())) and sum(map(len, tokens)) > _MAX_MEAN_TOKEN * len(tokens):
+        fit = 0  # whole texts with a class each
+    positioned = _is_positioned(tokens)
     yield Layout(
         separator, width, token, tag, groups, header, skip, len(body), fit, prefixed, rival, positioned
     )
@@ -155,7 +165,7 @@ def _count_tags(cells: Sequence[str], options: ReadOptions) -> float:
     tags = [tag for tag in map(parse_tag, cells) if tag]
     sure = sum(tag is OUTSIDE or (bool(tag.prefix) and tag.label != UNTYPED) for tag in tags)
     if OUTSIDE in tags and len(set(tags)) <= 2 + len(cells) / 2:
-        return sure + 0.9 * (len(tags) - sure)
+        return sure + 0.8 * (len(tags) - sure)
     # Integer tags are mostly 0, which sets them apart from a column of ids or counts.
     if all(map(is_number, cells)) and (options.tag_names or 3 * cells.count("0") >= len(cells)):
         return 0.7 * len(cells)
@@ -173,17 +183,19 @@ def _is_count(cells: Sequence[str]) -> bool:
 
 def _groups(names: list[str], columns: dict[int, Sequence[str]]) -> tuple[int, ...]:
     """The columns that number sentences or documents, rather than tokens."""
-
-    def repeats(cells: Sequence[str]) -> bool:
-        return 2 * sum(not cell or cell == above for above, cell in pairwise(cells)) >= len(cells) - 1
-
     if not names:
         first, cells = next(iter(columns.items()))
-        numbered = all(not cell or cell[-1].isdecimal() for cell in cells)
-        return (first,) if len(columns) > 1 and numbered and repeats(cells) else ()
+        return (first,) if len(columns) > 1 and _is_numbered_in_runs(cells) else ()
     return tuple(
         index
         for index, cells in columns.items()
         if _SENTENCE_NAME.fullmatch(names[index])
-        or (names[index] not in _TOKEN_NAMES and _GROUP_NAME.fullmatch(names[index]) and repeats(cells))
+        or _DOCUMENT_NAME.fullmatch(names[index])
+        or (names[index] not in _TOKEN_NAMES and _is_numbered_in_runs(cells))
     )
+
+
+def _is_numbered_in_runs(cells: Sequence[str]) -> bool:
+    runs = [value for value, _ in groupby(filter(None, cells))]
+    has_digits = all(any(map(str.isdecimal, value)) for value in runs)
+    return has_digits and len(set(runs)) == len(runs) and 2 * len(runs) <= len(cells)

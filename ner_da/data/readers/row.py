@@ -1,4 +1,4 @@
-"""What the readers of JSON rows share. Each takes the fields that it knows out of the row; the rest is meta."""
+"""What the readers of JSON rows share. Each takes its own fields out of the row; the rest is meta."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -56,7 +56,9 @@ def locate_words(text: str, tokens: Any) -> tuple[Offsets, Offsets] | None:
     starts, ends, position = [], [], 0
     for token in tokens:
         word = token.get("text") if isinstance(token, dict) else token
-        start = text.find(word, position) if word and isinstance(word, str) else -1
+        if not word or not isinstance(word, str):
+            return None
+        start = text.find(word, position)
         if start < 0 or text[position:start].strip():
             return None
         position = start + len(word)
