@@ -123,7 +123,8 @@ def _describe(summary: Summary) -> str:
     unlabeled = f" ({summary['unlabeled']:,} without labels)" if summary["unlabeled"] else ""
     lines = [
         f"{summary['file']} ({summary['format'] or 'no rows'}): "
-        f"{summary['sentences']:,} sentences{unlabeled}, {summary['tokens']:,} tokens, {sum(entities.values()):,} entities"
+        f"{summary['sentences']:,} sentences{unlabeled}, {summary['tokens']:,} tokens, "
+        f"{sum(entities.values()):,} entities"
     ]
     width = max(map(len, entities), default=0)
     lines += [f"  {name:<{width}} {count:>9,}" for name, count in entities.items()]

@@ -12,7 +12,8 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{_UNSPACED}]]"
 _SPACED_WORD = regex.compile(rf"[\p{{L}}--[{_UNSPACED}]]{{2,}}", regex.V1)
-_CHARACTER = regex.compile(r"(?=\S)\X")
+# Flags come first because \X takes quadratic time over a run of them.
+_CHARACTER = regex.compile(r"\p{Regional_Indicator}{2}|(?=\S)\X")
 _CLITIC = r"['’](?i:s|re|ve|ll|d|m)\b"
 # The conventions of CoNLL-2003, so that raw text looks like the text that most taggers were trained on.
 _WORD = regex.compile(
@@ -30,7 +31,7 @@ _WORD = regex.compile(
           | (?<=\p{{Lu}}\w{{0,30}})-(?!\p{{Ll}}{{5}})     # Coca-Cola and Ki-moon, but not London-based
         ){_LETTER}++)*+
     | --+ | \.\.+
-    | (?=\S)\X
+    | {_CHARACTER.pattern}
     """,
     regex.V1 | regex.VERBOSE,
 )

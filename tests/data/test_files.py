@@ -51,6 +51,18 @@ def test_a_table_of_texts_carries_its_other_columns(save):
     assert [(x.text, x.meta) for x in examples] == [('Hi; "Ada"\nbye', {"id": "1"}), ("Ho", {"id": "2"})]
 
 
+def test_a_table_without_a_text_column_is_not_read_as_lines(save):
+    path = save("id,review\n1,Hi\n", "reviews.csv")
+    with pytest.raises(NerDaError, match="--text_key"):
+        texts(path)
+    assert texts(path, text_key="Review") == ["Hi"]
+
+
+def test_a_json_file_is_never_plain_text(save):
+    with pytest.raises(NerDaError, match="line 1: not valid JSON"):
+        texts(save('// exported today\n[\n{"text": "Hi"}\n]', "export.json"))
+
+
 def test_a_folder_is_read_in_order_without_other_kinds_of_file(save, tmp_path, caplog):
     for name in ("b.txt", "a/c.TXT", ".hidden", "scan.pdf"):
         save(name, name)

@@ -48,9 +48,10 @@ def stream(
             f"Unknown format {options.format!r}. {choices(str(options.format), get_args(Format))}"
         )
     findings = report or Report()
-    found = False
+    found, is_empty = False, True
     for reading, examples in _open(source, options, labeled, findings):
         for example in examples:
+            is_empty = False
             if labeled is False:
                 yield example.without_labels() if example.is_labeled or example.entities else example
             elif example.is_labeled:
@@ -67,6 +68,8 @@ def stream(
             " ".join([f"{source_name(source)} has no labelled sentences; {formats}", *findings.notes])
         )
     if report is None:
+        if is_empty:
+            log.warning(f"{source_name(source)} holds no text.")
         for note in findings.notes:
             log.warning(note)
 

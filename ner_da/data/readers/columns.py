@@ -96,11 +96,13 @@ class _Sentences:
         try:
             cells = self._fitted(line, cells)
             tag = self._tag(cells[self.layout.tag])
-        except Malformed:
+        except Malformed as fault:
             fields = line.count(" ") + 1 if self.layout.separator == " " else 3
             if line.lstrip('"').startswith("# ") and fields > 2 and not self.words:
                 return None
-            raise
+            if self.reading.number > 1:
+                raise
+            raise Malformed(f"{fault} If the line is a header, call its columns token and tag.") from None
         word = cells[self.layout.token].removeprefix("\ufeff") or cells[self.layout.token]
         if word or line.startswith((" \t", "  ")):
             return word or " ", tag

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from ner_da.data.readers import boson, table
-from ner_da.data.readers.files import COLUMN_SUFFIXES
+from ner_da.data.readers.files import COLUMN_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES
 from ner_da.data.readers.layout import DOCUMENT_START, find_layout
 from ner_da.data.readers.reading import Reading
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 1_000_000
 _JSON = re.compile(r"""\s*+(\{\s*+(["'}]|$)|\[\s*+(\{|"[^"]*+"\s*+(,|\]?\s*+$)|\]?\s*+$))""")
+_HEADER = re.compile(r'("?\w*+( \w++)?"?[,;\t])++"?\w*+( \w++)?"?')
 _MAYBE_ROW = re.compile(
     rf"(?i:{DOCUMENT_START}|# *annotated|(?=.*(token|word))(?=.*(tag|label|ner))([^ ]++ ?){{1,3}}$)"
     r"|(O|[BIESMLU][-_]\S+)[\t ]\S+\s*$|(\S+[\t ]){0,4}\S*[\t ,;](O|[BIESMLU][-_]\S+)\s*$|\S+\t\S+\s*$"
@@ -38,12 +39,13 @@ def detect(head: list[str], reading: Reading) -> str:
     lines = [line for line in head if line.strip()]
     if not lines:
         return "text"
-    if _JSON.match(lines[0]) or 2 * sum(line.startswith('{"') for line in lines) > len(lines):
+    suffix = PurePath(reading.name).suffix.lower()
+    objects = sum(line.startswith('{"') for line in lines)
+    if suffix in JSON_SUFFIXES or _JSON.match(lines[0]) or 2 * objects > len(lines):
         return "json"
     layout = find_layout(head, reading.options)
     fit, rows = (layout.fit, layout.rows) if layout else (0, 0)
-    marked = lines[0].startswith((DOCUMENT_START, "# annotated_types"))
-    marked |= PurePath(reading.name).suffix.lower() in COLUMN_SUFFIXES
+    marked = lines[0].startswith((DOCUMENT_START, "# annotated_types")) or suffix in COLUMN_SUFFIXES
     if reading.labeled is False:
         headed = bool(layout and (layout.header or reading.options.tag_names))
         is_columns = (
@@ -56,9 +58,13 @@ def detect(head: list[str], reading: Reading) -> str:
     marked_up = sum(bool(boson.OPENING.search(line)) for line in lines)
     if marked_up * (3 if reading.labeled is False else 20) >= len(lines):
         return "boson"
-    if table.find_header(head, reading):
+    is_table = suffix in TABLE_SUFFIXES
+    if is_table and table.find_header(head, reading):
         return "table"
-    return "columns" if reading.labeled and layout and (layout.header or _is_tabbed(lines)) else "text"
+    if reading.labeled and layout and (layout.header or _is_tabbed(lines)):
+        return "columns"
+    # Read as lines, a table whose text column has another name would give texts with ids in them.
+    return "table" if is_table and _HEADER.fullmatch(lines[0][:2000].strip()) else "text"
 
 
 def _is_tabbed(lines: list[str]) -> bool:

@@ -20,7 +20,9 @@ MAX_NESTING = 100
 
 STDIN = "-"
 COLUMN_SUFFIXES = {".conll", ".bio", ".iob", ".iob2", ".bioes", ".bmes"}
-_SUFFIXES = {"", ".txt", ".text", ".md", ".json", ".jsonl", ".ndjson", ".csv", ".tsv"} | COLUMN_SUFFIXES
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+TABLE_SUFFIXES = {".csv", ".tsv"}
+_SUFFIXES = {"", ".txt", ".text", ".md"} | COLUMN_SUFFIXES | JSON_SUFFIXES | TABLE_SUFFIXES
 
 File = Path | zipfile.Path
 

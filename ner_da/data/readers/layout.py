@@ -85,7 +85,7 @@ def find_layout(head: Sequence[str], options: ReadOptions) -> Layout | None:
 
 def _layouts(lines: list[str], separator: str, options: ReadOptions) -> Iterator[Layout]:
     table = [split_row(line, separator) for line in lines]
-    skip = _header_end(table, options)
+    skip = _header_end(table, separator, options)
     header = table[skip - 1] if skip else []
     body = [
         cells
@@ -134,7 +134,7 @@ def check_choices(layout: Layout, options: ReadOptions) -> None:
             raise Malformed(f"{given!r} will not do for {flag(field)}: the columns are {columns}.")
 
 
-def _header_end(table: list[list[str]], options: ReadOptions) -> int:
+def _header_end(table: list[list[str]], separator: str, options: ReadOptions) -> int:
     """How many lines the header and any title above it take."""
     token_names = {*_TOKEN_NAMES, fold_type(options.text_key or "token")}
     tag_names = {*_TAG_NAMES, fold_type(str(options.tag_column))} - {"none"}
@@ -143,7 +143,8 @@ def _header_end(table: list[list[str]], options: ReadOptions) -> int:
             break
         names = {fold_type(cell) for cell in cells if not is_number(cell)}
         below = next((row for row in table[number:] if any(row)), cells)
-        if names & token_names and names & tag_names and len(cells) <= len(below) + cells.count(""):
+        is_title = separator == " " and len(cells) > len(below)
+        if names & token_names and names & tag_names and not is_title:
             return number
     return 0
 

@@ -88,6 +88,8 @@ def _in_code_points(
     if not possible:
         hint = f" If an emoji shifted it, set {flag('offsets')}." if ASTRAL.search(text) else ""
         raise Malformed(f"{faults[0]}{hint}")
+    if possible[0] is mentions and all(mention.text for mention in mentions):
+        return mentions
     if len(possible) == 2:
         starts, ends = map(set, words)
         possible = [spans for spans in possible if all(m.start in starts and m.end in ends for m in spans)]

@@ -3,14 +3,13 @@
 import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from pathlib import PurePath
 from typing import Any
 
 from ner_da.data.example import Example
 from ner_da.data.readers.files import MAX_LINE, numbered
 from ner_da.data.readers.json_values import parse_json
 from ner_da.data.readers.options import flag
-from ner_da.data.readers.reading import Malformed, Reading
+from ner_da.data.readers.reading import Malformed, Reading, shown
 from ner_da.data.readers.row import TEXT_KEYS
 from ner_da.data.readers.rows import read_rows
 from ner_da.errors import NerDaError
@@ -21,8 +20,6 @@ _TITLE_LINES = 10
 def find_header(head: list[str], reading: Reading) -> tuple[int, str] | None:
     """The number of lines above a header that names a text column, and the separator."""
     options = reading.options
-    if PurePath(reading.name).suffix.lower() not in (".csv", ".tsv") and options.format != "table":
-        return None
     wanted = {options.text_key.lower()} if options.text_key else set(TEXT_KEYS)
     for above, line in enumerate(head[:_TITLE_LINES]):
         for separator in sorted(",\t;", key=line.count, reverse=True):
@@ -35,7 +32,11 @@ def read(pieces: Iterable[str], reading: Reading) -> Iterator[Example]:
     lines = (f"{line}\n" for line in numbered(pieces, reading))
     head = list(islice(lines, _TITLE_LINES))
     if not (found := find_header(head, reading)):
-        raise NerDaError(f"{reading.name} has no column called text. Name one with {flag('text_key')}.")
+        raise NerDaError(
+            f"{reading.name} starts with {shown(''.join(head[:1]).strip())}, and has no column "
+            f"{reading.options.text_key or 'text'!r}. Name the one that holds the text with "
+            f"{flag('text_key')}, or read whole lines with --format text."
+        )
     above, separator = found
     return read_rows(_rows(chain(head, lines), above, separator, reading), reading)
 
