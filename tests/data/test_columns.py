@@ -40,6 +40,7 @@ LAYOUTS = {
     "chunks last": table("{w} {t} B-NP"),
     "label studio": table("{w} -X- _ {t}", "-DOCSTART- -X- O\n"),
     "numbered tokens": table("{i}\t{w}\t{t}", "# sent_id = 1\n", "\n# sent_id = 2\n"),
+    "comments as wide as rows": table("{w} NN _ {t}", "# sent_id = 1\n", "\n# sent_id = 2\n"),
     "windows": table("{w}\t{t}", "\ufeff", end="\r\n"),
     "old mac": table("{w}\t{t}", end="\r"),
     "many blank lines": table("{w}\t{t}", "\n\n", "\n\t\n\n"),

@@ -15,6 +15,7 @@ from ner_da.errors import NerDaError
 
 _DECLARATION = re.compile(r'"?# *annotated[_ -]types *[=:](.*)', re.IGNORECASE)
 _DECLARED_NAME = re.compile(r'"([^"]+)"|([^\s,;"]+)')
+_METADATA = re.compile(r"# \w+ = ")
 _TWO_COLUMNS = Layout(" ", 2, 0, 1, (), [], 0, 0, 0, None, None, False)
 
 
@@ -77,7 +78,7 @@ class _Sentences:
         elif _DECLARATION.match(line):
             yield from self._end_sentence()
             self._declare(line)
-        elif row := self._parse(line, cells):
+        elif not _METADATA.match(line) and (row := self._parse(line, cells)):
             if self._starts_sentence(cells):
                 yield from self._end_sentence()
             if not self.words:
