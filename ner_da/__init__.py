@@ -6,8 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ner_da.api import *  # noqa: F403
 
+# These load without Lightning, and the first three without torch.
+_LIGHT = {
+    "Entity": "data.example",
+    "Example": "data.example",
+    "NerDaError": "errors",
+    "Tagger": "inference.tagger",
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name in ("Entity", "Example"):
-        return getattr(import_module("ner_da.data.example"), name)
+    if name[:1].isupper() or name == "__all__":
+        module = import_module(f"ner_da.{_LIGHT.get(name, 'api')}")
+        if hasattr(module, name):
+            return getattr(module, name)
     raise AttributeError(f"module 'ner_da' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __getattr__("__all__")

@@ -90,6 +90,21 @@ class Example:
         annotated = self.annotated and frozenset(names.get(name, name) for name in self.annotated)
         return replace(self, entities=entities, annotated=annotated)
 
+    def part(self, first: int, last: int) -> Example:
+        """Words `first` up to `last`, with the entities that start in them. The example must be aligned."""
+        origin, end = self.starts[first], self.ends[last - 1]
+        low, high = (bisect_left(self.entities, edge, key=lambda e: e.start) for edge in (origin, end))
+        return replace(
+            self,
+            text=self.text[origin:end],
+            starts=tuple(start - origin for start in self.starts[first:last]),
+            ends=tuple(end - origin for end in self.ends[first:last]),
+            entities=tuple(
+                Entity(e.start - origin, min(e.end, end) - origin, e.label, e.text[: end - e.start], e.score)
+                for e in self.entities[low:high]
+            ),
+        )
+
     def aligned(self) -> Example:
         """A form that tags can express: words split where an entity ends inside one, and no overlaps."""
         entities = longest_disjoint(self.entities)
@@ -97,10 +112,15 @@ class Example:
         starts, ends = self.starts, self.ends
         if cuts:
             starts, ends = tuple(sorted([*starts, *cuts])), tuple(sorted([*ends, *cuts]))
-        entities = tuple(e for e in entities if bisect_right(ends, e.start) < bisect_left(starts, e.end))
-        if not cuts and len(entities) == len(self.entities):
+        snapped = []
+        for entity in entities:
+            first, last = bisect_right(ends, entity.start), bisect_left(starts, entity.end)
+            if first < last:
+                start, end = starts[first], ends[last - 1]
+                snapped.append(Entity(start, end, entity.label, self.text[start:end], entity.score))
+        if not cuts and tuple(snapped) == self.entities:
             return self
-        return replace(self, starts=starts, ends=ends, entities=entities)
+        return replace(self, starts=starts, ends=ends, entities=tuple(snapped))
 
     def _is_inside_word(self, offset: int) -> bool:
         word = bisect_left(self.starts, offset) - 1

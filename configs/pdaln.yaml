@@ -1,0 +1,19 @@
+# PDALN†, at weights tuned on validation data, and ending on the target's labels.
+extends: finetune
+stages:
+  anchors:
+    class_path: ner_da.AnchorAugmenter
+  select:
+    class_path: ner_da.AdversarialSelector
+    steps: 100
+    batch_size: 16
+    lr_scale: 0.25
+  adapt:
+    class_path: ner_da.MMDAdapter
+    steps: 150
+    lr_scale: 0.25
+  distill:
+    class_path: ner_da.ProgressiveDistiller
+    steps: 150
+    lr_scale: 0.25
+  target: {}

@@ -1,0 +1,58 @@
+"""The public names, which `ner_da` hands out on first use."""
+
+from ner_da.data.example import Entity, Example
+from ner_da.data.readers import ReadOptions
+from ner_da.datamodules.cross_domain import CrossDomainDataModule
+from ner_da.datamodules.domains import (
+    CoNLLDataModule,
+    DomainDataModule,
+    MSRADataModule,
+    WeiboDataModule,
+    WNUTDataModule,
+)
+from ner_da.errors import NerDaError
+from ner_da.inference.tagger import Tagger
+from ner_da.pipeline.pipeline import Pipeline
+from ner_da.stages.adversarial_selector import AdversarialSelector
+from ner_da.stages.anchor_augmenter import AnchorAugmenter
+from ner_da.stages.base import Stage
+from ner_da.stages.distiller import Distiller
+from ner_da.stages.fine_tuner import FineTuner
+from ner_da.stages.guard import Guard
+from ner_da.stages.holdout import Holdout
+from ner_da.stages.mean_teacher import MeanTeacher
+from ner_da.stages.mmd_adapter import MMDAdapter
+from ner_da.stages.progressive_distiller import ProgressiveDistiller
+from ner_da.stages.state import State
+from ner_da.stages.tagging import TaggerStage
+from ner_da.stages.virtual_adversary import VirtualAdversary
+from ner_da.stages.weight_averager import WeightAverager
+
+__all__ = [
+    "AdversarialSelector",
+    "AnchorAugmenter",
+    "CoNLLDataModule",
+    "CrossDomainDataModule",
+    "Distiller",
+    "DomainDataModule",
+    "Entity",
+    "Example",
+    "FineTuner",
+    "Guard",
+    "Holdout",
+    "MMDAdapter",
+    "MSRADataModule",
+    "MeanTeacher",
+    "NerDaError",
+    "Pipeline",
+    "ProgressiveDistiller",
+    "ReadOptions",
+    "Stage",
+    "State",
+    "Tagger",
+    "TaggerStage",
+    "VirtualAdversary",
+    "WNUTDataModule",
+    "WeiboDataModule",
+    "WeightAverager",
+]

@@ -1,0 +1,12 @@
+"""`ner-da fit`: train a tagger."""
+
+from ner_da.pipeline.parser import FitCLI, split_configs
+from ner_da.pipeline.recipes import load_configs
+from ner_da.pipeline.trainers import quiet_lightning
+
+
+def main(args: list[str]) -> None:
+    configs, options = split_configs(args)
+    with quiet_lightning():
+        pipeline = FitCLI(load_configs(configs), options).pipeline
+    pipeline.fit()

@@ -1,0 +1,53 @@
+"""`ner-da test`: score a tagger."""
+
+import argparse
+import json
+
+from rich.console import Console
+
+from ner_da.cli.models import add_model_options, load_model
+from ner_da.cli.options import add_reading_options, reading_options
+from ner_da.data.example import types_of
+from ner_da.data.sources import load_source
+from ner_da.data.types import match_types
+from ner_da.errors import log
+from ner_da.evaluation.scores import comparable, score
+from ner_da.evaluation.tables import score_table
+
+
+def main(args: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "ner-da test", description="Score what `predict` gives for labelled data."
+    )
+    add_model_options(parser)
+    parser.add_argument(
+        "--input", required=True, help="A labelled file, a corpus (its test split) or corpus:split."
+    )
+    parser.add_argument("--json", action="store_true", help="Print the score as JSON, in fractions.")
+    parser.add_argument(
+        "--type_map",
+        type=_pairs,
+        default={},
+        metavar="MODEL=DATA,…",
+        help="The data's names for the model's types, where they are not plain synonyms.",
+    )
+    add_reading_options(parser)
+    options = parser.parse_args(args)
+    gold = list(load_source(options.input, "test", reading_options(options), labeled=True))
+    tagger = load_model(options)
+    predicted = comparable(gold, tagger.predict(gold), options.type_map)
+    matched = match_types(tagger.types, types_of(gold), options.type_map).values()
+    if missing := [name for name in types_of(gold) if name not in matched]:
+        log.warning(
+            f"The model does not tag {', '.join(missing)}. If it has other names for them, give --type_map."
+        )
+    result = score(gold, predicted)
+    if options.json:
+        print(json.dumps(result))
+    else:
+        Console().print(score_table(result, options.input))
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = (pair.replace(":", "=").split("=") for pair in text.strip("{}").split(","))
+    return {old.strip(" '\""): new.strip(" '\"") for old, new in pairs}

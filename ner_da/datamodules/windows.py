@@ -1,0 +1,130 @@
+"""Sentences as windows of word pieces, and the windows laid out as tensors."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from ner_da.data.example import Example
+from ner_da.datamodules.tokenizer import WordTokenizer
+from ner_da.nn.batch import Layout, Pieces
+
+# Fewer distinct shapes mean fewer kernels to compile and graphs to capture.
+_RAGGED_MULTIPLE = 16
+_ROW_MULTIPLE = 64
+
+
+class Windows:
+    """The pieces of some sentences. One that is longer than `max_pieces` becomes overlapping windows,
+    and each of its words is read from the window where it is furthest from an edge.
+
+    Attributes:
+        lengths: Each window's number of pieces, the special ones included.
+        word_counts: Each sentence's number of words, which must not be 0.
+        owners: The window of each sentence, then of each word.
+        offsets: The place, in that window, of the piece that stands for it.
+    """
+
+    def __init__(self, examples: Sequence[Example], tokenizer: WordTokenizer, max_pieces: int) -> None:
+        self.special = tokenizer.special
+        self.ids, piece_counts = tokenizer.encode([word for example in examples for word in example.words])
+        self.word_counts = np.array([len(example.starts) for example in examples], dtype=np.int64)
+        first_words = _starts(self.word_counts)
+        word_pieces = _starts(piece_counts)
+        sentence_pieces = word_pieces[first_words]
+        self.piece_counts = np.add.reduceat(piece_counts, first_words)
+        frame = len(self.special.opening) + len(self.special.closing)
+        overlap = max_pieces // 4
+        to_cover = np.maximum(self.piece_counts - overlap, 1)
+        window_counts = -(-to_cover // (max_pieces - frame - overlap))
+        strides = -(-to_cover // window_counts)
+
+        sentence, number = _expand(window_counts)
+        skipped = number * strides[sentence]
+        self._starts = sentence_pieces[sentence] + skipped
+        self.lengths = np.minimum(strides[sentence] + overlap, self.piece_counts[sentence] - skipped) + frame
+
+        sentence, _ = _expand(self.word_counts)
+        place = word_pieces - sentence_pieces[sentence]
+        number = np.clip((place - overlap // 2) // strides[sentence], 0, window_counts[sentence] - 1)
+        first_windows = _starts(window_counts)
+        self.owners = np.concatenate([first_windows, first_windows[sentence] + number])
+        word_offsets = place - number * strides[sentence] + len(self.special.opening)
+        self.offsets = np.concatenate([np.zeros_like(first_windows), word_offsets])
+        self.first = np.zeros(len(piece_counts), dtype=bool)
+        self.first[first_words] = True
+
+    def longest_first(self) -> np.ndarray:
+        return np.argsort(-self.lengths, kind="stable")
+
+    def groups(self, pieces: int, layout: Layout) -> Iterator[np.ndarray]:
+        """The windows, longest first, in groups of about that many pieces."""
+        order = self.longest_first()
+        while len(order):
+            if layout == "padded":
+                count = pieces // self.lengths[order[0]]
+            else:
+                count = np.searchsorted(self.lengths[order[:pieces]].cumsum(), pieces, side="right")
+            group, order = np.split(order, [max(count, 1)])
+            yield group
+
+    def lay_out(self, chosen: np.ndarray, layout: Layout, min_width: int = 1) -> tuple[Pieces, np.ndarray]:
+        """Tensors for the chosen windows, which come longest first.
+
+        Returns them with the flat index of each sentence's and word's piece, or −1 if it was not chosen.
+        """
+        lengths = self.lengths[chosen]
+        runs: tuple[tuple[int, int], ...] = ()
+        if layout == "ragged":
+            rows, width, origins = 1, _round_up(lengths.sum(), _RAGGED_MULTIPLE), _starts(lengths)
+            values, counts = np.unique(lengths, return_counts=True)
+            filler = width - int(lengths.sum())
+            runs = (*zip(values[::-1].tolist(), counts[::-1].tolist(), strict=True), *[(filler, 1)][:filler])
+        elif layout == "rows":
+            width = _round_up(max(lengths[0], min_width), _ROW_MULTIPLE)
+            rows, origins = _first_fit(lengths.tolist(), width)
+        else:
+            rows, width = len(chosen), int(lengths[0])
+            origins = np.arange(rows) * width
+        window, position = _expand(lengths)
+        opening, closing = self.special.opening, self.special.closing
+        table = np.zeros((3, rows * width), dtype=np.int64)
+        table[0] = self.special.padding
+        pieces = self.ids.take(self._starts[chosen][window] + position - len(opening), mode="clip")
+        table[:, origins[window] + position] = pieces, position, window + 1
+        for offset, piece in enumerate(opening):
+            table[0, origins + offset] = piece
+        for offset, piece in enumerate(closing, -len(closing)):
+            table[0, origins + lengths + offset] = piece
+        origin_of = np.full(len(self.lengths), -1)
+        origin_of[chosen] = origins
+        index = np.where(origin_of[self.owners] < 0, -1, origin_of[self.owners] + self.offsets)
+        ids, positions, windows = torch.from_numpy(table).view(3, rows, width)
+        return Pieces(ids, positions, windows, runs), index
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    return np.cumsum(counts) - counts
+
+
+def _expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each item of groups with these sizes: its group, and its place in the group."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) - _starts(counts)[group]
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return int(-(-value // multiple) * multiple)
+
+
+def _first_fit(lengths: list[int], width: int) -> tuple[int, np.ndarray]:
+    """The number of rows needed, and where each window starts."""
+    filled: list[int] = []
+    origins = []
+    for length in lengths:
+        row = next((row for row, used in enumerate(filled) if used + length <= width), len(filled))
+        if row == len(filled):
+            filled.append(0)
+        origins.append(row * width + filled[row])
+        filled[row] += length
+    return len(filled), np.array(origins)

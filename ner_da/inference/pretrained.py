@@ -1,0 +1,117 @@
+"""Models of the transformers library as taggers: bare encoders, and token classifiers with their head."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_model
+from torch import nn
+from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification, AutoTokenizer
+from transformers.utils import logging
+
+from ner_da.datamodules.tokenizer import WordTokenizer
+from ner_da.errors import NerDaError
+from ner_da.inference.tagger import Tagger
+from ner_da.nn.bilstm import BiLSTMConfig, BiLSTMModel
+from ner_da.nn.encoder import Encoder
+from ner_da.nn.network import Head, Network
+
+BILSTM = "bilstm"
+
+_OPENING, _CONTINUING = "BSU", "IMEL"
+_WEIGHTS: dict[str, Any] = {"dtype": torch.float32, "trust_remote_code": False}
+
+
+@contextmanager
+def loading_quietly(name: str) -> Iterator[None]:
+    """Silences transformers' reports of unused weights, and turns its failures into one clear message."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise NerDaError(
+            f"Cannot load the model {name!r}: {reason}\nGive a folder with a model in it, or the name of "
+            "one on huggingface.co, which must be reachable the first time."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(None)
+
+
+def load_pretrained(name: str) -> Tagger:
+    source = str(Path(name).expanduser()) if name.startswith("~") else name
+    with loading_quietly(name):
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if config.is_encoder_decoder:
+            raise ValueError("it is an encoder-decoder, and ner-da needs an encoder such as BERT.")
+        pieces = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        if not pieces.is_fast or len(pieces) <= len(pieces.all_special_ids):
+            raise ValueError("it has no tokenizer.json or vocabulary that the tokenizers library reads.")
+        tokenizer = WordTokenizer.from_transformers(pieces)
+        if not any(kind.endswith("ForTokenClassification") for kind in config.architectures or ()):
+            encoder = Encoder(_without_pooler(AutoModel.from_pretrained(source, **_WEIGHTS)))
+            return Tagger(Network(encoder, Head(encoder.width, [])), tokenizer, about={"encoder": name})
+        model = AutoModelForTokenClassification.from_pretrained(source, **_WEIGHTS)
+    head = _imported_head(name, model.classifier, config.id2label)
+    encoder = Encoder(_without_pooler(model.base_model), neck=getattr(model, "head", None))
+    return Tagger(Network(encoder, head), tokenizer, is_trained=True, about={"encoder": name})
+
+
+def new_bilstm(words: Iterable[str]) -> Tagger:
+    """An untrained BiLSTM tagger with a vocabulary of these words."""
+    tokenizer = WordTokenizer.from_words(words)
+    encoder = Encoder(BiLSTMModel(BiLSTMConfig(tokenizer.backend.get_vocab_size())))
+    return Tagger(Network(encoder, Head(encoder.width, [])), tokenizer, about={"encoder": BILSTM})
+
+
+def save_encoder(encoder: Encoder, folder: Path) -> None:
+    encoder.model.config.to_json_file(folder / "config.json")
+    save_model(encoder.model, str(folder / "model.safetensors"), metadata={"format": "pt"})
+    if encoder.neck is not None:
+        save_model(encoder.neck, str(folder / "neck.safetensors"))
+
+
+def load_encoder(folder: Path) -> Encoder:
+    with loading_quietly(str(folder)):
+        model = _without_pooler(AutoModel.from_pretrained(folder, use_safetensors=True, **_WEIGHTS))
+        neck = None
+        if (folder / "neck.safetensors").exists():
+            with torch.device("meta"):
+                neck = AutoModelForTokenClassification.from_config(model.config).head
+            neck.load_state_dict(load_file(folder / "neck.safetensors"), assign=True)
+    return Encoder(model, neck)
+
+
+def _without_pooler(model: Any) -> Any:
+    if getattr(model, "pooler", None) is not None:
+        model.pooler = None
+    return model
+
+
+def _imported_head(name: str, classifier: nn.Linear, labels: Mapping[int, str]) -> Head:
+    """The classifier's rows, sorted into BIO tags by their names, in any tag scheme."""
+    outside = [row for row, label in labels.items() if label.upper() == "O"]
+    if not outside:
+        raise NerDaError(
+            f"The labels of {name} ({', '.join(list(labels.values())[:4])}, …) are not entity tags: none is "
+            "'O'. Name them in the id2label of its config.json, as O, B-PER, I-PER and so on."
+        )
+    rows: dict[str, tuple[list[int], list[int]]] = {}
+    for row, label in sorted(labels.items()):
+        if row not in outside:
+            has_prefix = label[1:2] in ("-", "_") and label[0].upper() in _OPENING + _CONTINUING
+            continues = not has_prefix or label[0].upper() in _CONTINUING
+            rows.setdefault(label[2:] if has_prefix else label, ([], []))[continues].append(row)
+    tags = [tag for opening, inside in rows.values() for tag in (opening or inside, inside or opening)]
+    head = Head.from_rows(classifier, list(rows), [outside, *tags])
+    with torch.no_grad():
+        for number, (opening, inside) in enumerate(rows.values()):
+            if not (opening and inside):  # One tag for both: neighbours of a type form one entity.
+                head.crf.transitions[2 * number + 1 : 2 * number + 3, 2 * number + 1] = -10.0
+    return head

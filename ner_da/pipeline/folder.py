@@ -1,0 +1,174 @@
+"""The run folder: what a fit leaves behind, and what lets it go on after a crash."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from ner_da.data.example import Entity, Example
+from ner_da.data.writers import write
+from ner_da.errors import NerDaError
+from ner_da.files import atomic, read_json, remove, write_json, write_text
+from ner_da.inference.tagger import Tagger
+from ner_da.pipeline.fingerprints import as_row
+from ner_da.stages.state import MAIN, State
+
+FORMAT_VERSION = 1
+
+# A run may go on with other hardware and logging, but not with another experiment.
+_MAY_CHANGE = {"trainer", "wandb", "log_predictions", "checkpoint_seconds", "examples"}
+_TRAINER_EXPERIMENT = {"precision", "max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val"}
+
+
+def new_run_path(parent: str = "runs") -> Path:
+    """A folder of this moment's name that no other run has."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for number in count(1):
+        path = Path(parent, stamp if number == 1 else f"{stamp}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+def link_folder(source: Path, target: Path) -> None:
+    """Copies a saved model within a run. Its files never change, so hard links do, and need no space."""
+    with atomic(target) as scratch:
+        try:
+            shutil.copytree(source, scratch, copy_function=os.link)
+        except OSError:  # The file system has no hard links.
+            remove(scratch)
+            shutil.copytree(source, scratch)
+
+
+class RunFolder:
+    """`checkpoints/progress.json` names the files that make up the state after the last finished stage."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model, self.config, self.metrics = path / "model", path / "config.yaml", path / "metrics.json"
+        self.checkpoints = path / "checkpoints"
+        self._progress_file = self.checkpoints / "progress.json"
+        self.progress: dict[str, Any] = {}
+
+    def stage(self, name: str) -> Path:
+        return self.path / "stages" / name
+
+    def refuse_if_taken(self, resume: bool) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise NerDaError(f"{self.path} is a file. Give --output_dir a new folder.")
+        found = {entry.name for entry in self.path.glob("*") if not entry.name.endswith(".partial")}
+        if found and not (resume and self.config.name in found):
+            fix = ", or pass --resume to go on with that run" if self.config.name in found else ""
+            raise NerDaError(
+                f"{self.path} is not empty, and a fit overwrites nothing. Choose another --output_dir{fix}."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.checkpoints.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.checkpoints / "lock").acquire(timeout=0)
+        except Timeout:
+            raise NerDaError(f"Another fit is running in {self.path}. Wait for it to end.") from None
+        with lock:
+            yield
+
+    def open(self, config: Mapping[str, Any], data: str, resume: bool) -> dict[str, Any]:
+        """Starts the run, or checks that it is the one that was started. Returns its progress."""
+        self.refuse_if_taken(resume)
+        progress = {"format_version": FORMAT_VERSION, "data": data, "models": {}, "sets": {}, "done": []}
+        if not self.config.exists():
+            write_text(self.config, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+        elif changes := _changes(_experiment(yaml.safe_load(self.config.read_bytes())), _experiment(config)):
+            raise NerDaError(
+                f"Cannot resume {self.path}: its config changed ({'; '.join(changes[:5])}). "
+                "Resume with --output_dir and --resume alone, or start a run in a new folder."
+            )
+        for file in (self._progress_file, self.metrics):
+            if file.exists():
+                progress = read_json(file)
+        if progress["format_version"] > FORMAT_VERSION:
+            raise NerDaError(f"{self.path} was written by a newer ner-da. Upgrade to go on with it.")
+        if progress["data"] != data:
+            raise NerDaError(f"Cannot resume {self.path}: its data changed. Restore it, or start a new run.")
+        if not self.metrics.exists():
+            write_json(self._progress_file, progress)
+        return progress
+
+    def restore(self, state: State, precision: str) -> None:
+        for name, place in self.progress["models"].items():
+            state.models[name] = Tagger.load(self.checkpoints / place, state.device, precision)
+        for name, place in self.progress["sets"].items():
+            state.sets[name] = [_from_row(row) for row in read_json(self.checkpoints / place)]
+        state.finished = self.progress.get("finished", [])
+        state.logged_steps = self.progress.get("logged_steps", 0)
+
+    def commit(self, name: str, state: State, models: list[str], sets: list[str]) -> dict[str, Any]:
+        """Saves what a stage wrote, and only then counts it as done. Returns the new progress."""
+        progress = json.loads(json.dumps(self.progress))
+        for number, model in enumerate(models):
+            progress["models"][model] = place = f"{name}.model-{number}"
+            state.models[model].save(self.checkpoints / place, overwrite=True)
+        for number, key in enumerate(sets):
+            progress["sets"][key] = place = f"{name}.set-{number}.json"
+            write_text(self.checkpoints / place, json.dumps(list(map(as_row, state.sets[key]))))
+            with (
+                atomic(self.stage(name) / f"{key}.jsonl") as scratch,
+                scratch.open("w", encoding="utf-8") as file,
+            ):
+                write(state.sets[key], file)
+        if state.notes:
+            write_json(self.stage(name) / "notes.json", state.notes)
+        progress["done"].append(name)
+        progress |= {"finished": state.finished, "logged_steps": state.logged_steps}
+        write_json(self._progress_file, progress)
+        needed = {"lock", self._progress_file.name, *progress["models"].values(), *progress["sets"].values()}
+        for entry in self.checkpoints.iterdir():
+            if entry.name not in needed:
+                remove(entry)
+        return progress
+
+    def publish_model(self) -> bool:
+        """Makes the last finished stage's main model the run's `model/`, if there is one."""
+        if place := self.progress.get("models", {}).get(MAIN):
+            link_folder(self.checkpoints / place, self.model)
+        return bool(place)
+
+    def tidy(self) -> None:
+        for leftover in (self.checkpoints, *self.path.rglob(".*.partial"), *self.path.glob(".*.old")):
+            remove(leftover)
+
+
+def _from_row(row: list[Any]) -> Example:
+    text, starts, ends, entities, annotated = row
+    known = None if annotated is None else frozenset(annotated)
+    return Example(text, tuple(starts), tuple(ends), tuple(Entity(*entity) for entity in entities), known)
+
+
+def _experiment(config: Mapping[str, Any]) -> dict[str, Any]:
+    trainer = {key: value for key, value in config.get("trainer", {}).items() if key in _TRAINER_EXPERIMENT}
+    kept = {key: value for key, value in config.items() if key not in _MAY_CHANGE}
+    return {**kept, "trainer": trainer, "the order of stages": list(config.get("stages", ()))}
+
+
+def _changes(old: Any, new: Any, key: str = "") -> list[str]:
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        # A later release may know settings that the saved config does not.
+        names = {**old, **new} if key in (".trainer", ".stages") else old
+        return [
+            change for name in names for change in _changes(old.get(name), new.get(name), f"{key}.{name}")
+        ]
+    return (
+        [] if old == new else [f"{key[1:].replace('.init_args', '')} was {old!r:.60} and is now {new!r:.60}"]
+    )

@@ -1,0 +1,108 @@
+"""Presets and config files, merged into one config."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ner_da.errors import NerDaError, choices
+
+Config = dict[str, Any]
+
+DEFAULT_PRESET = "default"
+
+_PACKAGE = Path(__file__).parent.parent
+# The wheel carries the presets inside the package; a checkout has them beside it.
+PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def preset_names() -> list[str]:
+    """Every preset. A file whose name starts with `_` holds shared settings and is no preset."""
+    files = (file for file in PRESETS.rglob("*.yaml") if not file.name.startswith("_"))
+    return sorted(file.relative_to(PRESETS).with_suffix("").as_posix() for file in files)
+
+
+def load_configs(configs: Iterable[str | PathLike[str] | Mapping[str, Any]]) -> Config:
+    """The configs merged in order. Unless one names a stage's class, they extend the default preset."""
+    layers = [layer for config in configs for layer in _layers(config, Path(), ())]
+    if not any(stage and "class_path" in stage for layer in layers for stage in layer["stages"].values()):
+        layers = [*_layers(DEFAULT_PRESET, PRESETS, ()), *layers]
+    merged: Config = {}
+    for layer in layers:
+        merged = {
+            **_merged(merged, layer),
+            "stages": _merged_stages(merged.get("stages", {}), layer["stages"]),
+        }
+    for name, stage in merged["stages"].items():
+        if "class_path" not in stage:
+            known = [other for other, settings in merged["stages"].items() if "class_path" in settings]
+            raise NerDaError(f"The stage {name!r} has no class_path and extends none. {choices(name, known)}")
+    return merged
+
+
+def _layers(
+    config: str | PathLike[str] | Mapping[str, Any], folder: Path, trail: tuple[Path, ...]
+) -> list[Config]:
+    """What the config extends, in order, and then the config itself."""
+    where = "the config"
+    if not isinstance(config, Mapping):
+        file = _find(str(config), folder, trail)
+        where, folder, trail = str(file), file.parent, (*trail, file)
+        try:
+            config = yaml.safe_load(file.read_bytes()) or {}
+        except (yaml.YAMLError, RecursionError) as error:
+            raise NerDaError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+    stages = config.get("stages") or {} if isinstance(config, Mapping) else None
+    if not isinstance(config, Mapping) or not isinstance(stages, Mapping):
+        raise NerDaError(f"In {where}, the settings and their `stages` must be mappings of names, not lists.")
+    layer = {**config, "stages": {str(name): _stage(stage, name, where) for name, stage in stages.items()}}
+    parents = layer.pop("extends", None) or []
+    parents = parents if isinstance(parents, list) else [parents]
+    return [*(inherited for parent in parents for inherited in _layers(parent, folder, trail)), layer]
+
+
+def _find(name: str, folder: Path, trail: tuple[Path, ...]) -> Path:
+    candidates = [folder / Path(name).expanduser(), PRESETS / f"{name}.yaml", PRESETS / name]
+    files = [file.resolve() for file in candidates if file.is_file()]
+    if not files:
+        raise NerDaError(f"{name!r} is neither a config file nor a preset. {choices(name, preset_names())}")
+    if files[0] in trail:
+        raise NerDaError(f"{files[0]} extends itself. Remove it from an `extends`.")
+    return files[0]
+
+
+def _stage(stage: Any, name: str, where: str) -> Config | None:
+    """A stage's settings may stand beside its class_path or, as LightningCLI has it, under init_args."""
+    if stage is None:
+        return None
+    settings = {"class_path": stage} if isinstance(stage, str) else stage
+    if not isinstance(settings, Mapping) or not isinstance(settings.get("init_args") or {}, Mapping):
+        raise NerDaError(f"In {where}, the stage {name!r} must be a mapping of its class_path and settings.")
+    own = {key: value for key, value in settings.items() if key in ("class_path", "dict_kwargs")}
+    flat = {key: value for key, value in settings.items() if key not in (*own, "init_args")}
+    return {**own, "init_args": {**(settings.get("init_args") or {}), **flat}}
+
+
+def _merged(base: Any, override: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(override, Mapping)):
+        return override
+    classes = {
+        str(side["class_path"]).rpartition(".")[2] for side in (base, override) if "class_path" in side
+    }
+    if len(classes) > 1:
+        return override  # Another class has other settings.
+    return {**base, **{key: _merged(base.get(key), value) for key, value in override.items()}}
+
+
+def _merged_stages(base: Config, override: Config) -> Config:
+    """`null` removes a stage. A new one goes just before the next inherited one that is named, or last."""
+    order, place = list(base), len(base)
+    for name in reversed(override):
+        if name in base:
+            place = order.index(name)
+        else:
+            order.insert(place, name)
+    merged = _merged(base, override)
+    return {name: merged[name] for name in order if merged[name] is not None}

@@ -1,0 +1,60 @@
+"""Everything that can be checked or loaded before any training."""
+
+import copy
+from collections.abc import Mapping
+from os import PathLike
+
+from ner_da.datamodules.language import DEFAULT_ENCODERS, language_of
+from ner_da.errors import NerDaError, choices, log
+from ner_da.inference.pretrained import BILSTM, new_bilstm
+from ner_da.inference.tagger import Tagger
+from ner_da.stages.base import Stage
+from ner_da.stages.state import MAIN, State
+
+_UNKNOWN_SAMPLE = 500
+_MAX_UNKNOWN_SHARE = 0.05
+
+
+def check_recipe(stages: Mapping[str, Stage]) -> None:
+    known = [MAIN]
+    for name, stage in stages.items():
+        if not isinstance(stage, Stage):
+            raise NerDaError(
+                f"The stage {name!r} is a {type(stage).__name__}, which does not extend ner_da.Stage."
+            )
+        reads, writes = stage.models_used()
+        for model in reads:
+            if model not in known:
+                raise NerDaError(
+                    f"The stage {name!r} reads a model {model!r} that none writes. {choices(model, known)}"
+                )
+        known += writes
+
+
+def first_tagger(encoder: str | PathLike[str] | Tagger | None, state: State) -> Tagger:
+    text = state.examples("labeled", "unlabeled") or state.examples("source")
+    no_labels = NerDaError(
+        "There is no labelled data to learn from. Give --data.source, or --data.target with a budget above 0, "
+        "or a trained model as --encoder. `ner-da fit --config quickstart` runs on a built-in sample."
+    )
+    has_labels = any(example.entities for example in state.examples("source", "labeled"))
+    if encoder is None:
+        if not has_labels:
+            raise no_labels
+        language = language_of(text)
+        encoder = DEFAULT_ENCODERS[language]
+        log.info(f"The text is in {language}, so the encoder is {encoder}; --encoder chooses another.")
+    if encoder == BILSTM:
+        everything = state.examples("source", "labeled", "unlabeled")
+        tagger = new_bilstm(word for example in everything for word in example.words)
+    else:
+        tagger = copy.deepcopy(encoder) if isinstance(encoder, Tagger) else Tagger.load(encoder, "cpu")
+    if not has_labels and not tagger.is_trained:
+        raise no_labels
+    if not tagger.is_trainable:
+        raise NerDaError(f"{encoder} is an export, which cannot train. Give the model that it was made from.")
+    words = [word for example in text[:: len(text) // _UNKNOWN_SAMPLE + 1] for word in example.words[:200]]
+    pieces, _ = tagger.tokenizer.encode(words)
+    if words and (share := (pieces == tagger.tokenizer.special.unknown).mean()) > _MAX_UNKNOWN_SHARE:
+        log.warning(f"The encoder does not know {share:.0%} of the text's pieces. Is it for this language?")
+    return tagger

@@ -1,0 +1,69 @@
+"""What a recipe is made of."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from ner_da.configurable import Configurable
+from ner_da.datamodules.base import NERDataModule
+from ner_da.datamodules.streams import seed_for
+from ner_da.errors import NerDaError
+from ner_da.stages.state import State
+
+
+class Stage(Configurable):
+    """A step of a recipe: it reads models and sets from the state by name, and writes others back.
+
+    Attributes:
+        name: Its key in the recipe. It names the stage's metrics and seeds its randomness.
+    """
+
+    name: str = ""
+
+    def skip_reason(self, state: State) -> str | None:
+        """Why the stage has nothing to do with this data, if so. A Pipeline says it and goes on."""
+        return None
+
+    def run(self, state: State) -> None:
+        raise NotImplementedError
+
+    def models_used(self) -> tuple[list[str], list[str]]:
+        """The names of the models that it reads and writes, for checking a recipe before it runs."""
+        return [], []
+
+    def let_go(self) -> None:
+        """Drops what the stage holds once a Pipeline is done with it."""
+
+    def apply(self, data: NERDataModule) -> State:
+        """Runs a stage that does not train on its own, adding its products to the DataModule's sets."""
+        state = lone_state(data)
+        self.require_work(state)
+        self.run(state)
+        return state
+
+    def require_work(self, state: State) -> None:
+        if reason := self.skip_reason(state):
+            raise NerDaError(f"{type(self).__name__} has nothing to do: {reason}.")
+
+    def seed(self, state: State, *parts: int | str) -> int:
+        return seed_for(state.seed, self.name or type(self).__name__, *parts)
+
+    def rng(self, state: State, *parts: int | str) -> np.random.Generator:
+        """Random numbers that every process, and every rerun, draws alike."""
+        return np.random.default_rng(self.seed(state, *parts))
+
+    def check_range(self, low: float, high: float = float("inf"), **settings: Any) -> None:
+        for setting, value in settings.items():
+            if value is not None and not low <= value <= high:
+                bounds = f"at least {low}" if high == float("inf") else f"from {low} to {high}"
+                raise NerDaError(f"{type(self).__name__}'s {setting} is {value}, and must be {bounds}.")
+
+
+def lone_state(data: NERDataModule) -> State:
+    """The state of a stage outside a Pipeline. Its seed is that of `seed_everything`, or 0."""
+    if not isinstance(data, NERDataModule):
+        raise NerDaError("A stage needs a ner-da DataModule: Trainer.fit(stage, CrossDomainDataModule(…)).")
+    seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
+    loaded = data.load(seed)
+    return State(loaded, loaded.sets, seed=seed)

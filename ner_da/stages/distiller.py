@@ -1,0 +1,100 @@
+"""Soft distillation on the target's unlabelled text."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ner_da.data.example import Example
+from ner_da.datamodules.streams import Stream
+from ner_da.inference.tagger import Tagger
+from ner_da.nn.batch import Batch
+from ner_da.nn.distributed import shared_map
+from ner_da.nn.losses import soft_cross_entropy
+from ner_da.stages.state import State
+from ner_da.stages.tagging import TaggerStage
+from ner_da.stages.training import Terms
+
+
+class Distiller(TaggerStage):
+    """Teachers label the clean target text; the student must agree with them with pieces of it hidden.
+
+    Args:
+        tagger: The tagger to train in place, when the stage is fitted alone.
+        teachers: The models whose probabilities are averaged. Those of skipped stages are left out,
+            and without any the student's first weights teach.
+        mask_share: The share of the unlabelled text's pieces that the student does not see.
+        labeled_share: The share of each batch that comes from the labelled target sentences.
+        temperature: Below 1 it sharpens the teachers' probabilities.
+        outside_weight: Multiplies the teachers' probability of `O`; below 1 it favours recall.
+    """
+
+    is_graph_safe = True
+    sums_over_sentences = True
+
+    def __init__(
+        self,
+        tagger: Tagger | None = None,
+        teachers: list[str] | None = None,
+        mask_share: float = 0.15,
+        labeled_share: float = 0.25,
+        temperature: float = 1.0,
+        outside_weight: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(tagger, **kwargs)
+        self.check_range(0, 1, mask_share=mask_share, labeled_share=labeled_share)
+        self.check_range(0.05, temperature=temperature, outside_weight=outside_weight)
+        self.teachers, self.mask_share, self.labeled_share = teachers or [], mask_share, labeled_share
+        self.temperature, self.outside_weight = temperature, outside_weight
+
+    def models_used(self) -> tuple[list[str], list[str]]:
+        return [self.input, *self.teachers], [self.output]
+
+    def skip_reason(self, state: State) -> str | None:
+        if not state.parts("unlabeled"):
+            return "there is no unlabelled target text"
+        return None if state.model(self.input).is_trained else "it needs a trained tagger"
+
+    def take_tagger(self) -> Tagger:
+        self._teachers = [self.state.models[name] for name in self.teachers if name in self.state.models]
+        return super().take_tagger()
+
+    def streams(self) -> dict[str, Stream]:
+        labeled = self.state.examples("labeled") if self.labeled_share else []
+        gold = round(self.labeled_share * self.batch_size) if labeled else 0
+        text = self.stream(
+            self.state.examples("unlabeled"), self.batch_size - gold, mask_share=self.mask_share
+        )
+        return {"unlabeled": text, "labeled": self.stream(labeled, gold)}
+
+    def build(self) -> None:
+        text = self.active["unlabeled"]
+        text.soft_labels = dict(enumerate(shared_map(self._teach, text.examples)))
+        self._teachers = []
+
+    def _teach(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        types, votes = self.network.head.types, []
+        for teacher in self._teachers or [self.tagger]:
+            if teacher.network.head.types != types:
+                teacher = copy.deepcopy(teacher)
+                teacher.retype(types)
+            votes.append(teacher.to(self.state.device).marginals(examples))
+            teacher.release()
+        tables = []
+        for vote in zip(*votes, strict=True):
+            table = sum(vote)
+            table[:, 0] *= self.outside_weight
+            table = (table / table.max(1, keepdims=True)) ** (1 / self.temperature)
+            tables.append(table / table.sum(1, keepdims=True))
+        return tables
+
+    def loss(self, batch: Batch) -> Terms:
+        assert batch.soft_labels is not None
+        emissions = self.network(batch).emissions
+        soft = soft_cross_entropy(batch.soft_labels, self.network.crf.marginals(emissions, batch.first))
+        terms = {"soft": batch.per_sentence(soft, "unlabeled")}
+        if batch.size("labeled"):
+            terms["crf"] = self.network.crf_loss(batch, emissions, "labeled")
+        return terms

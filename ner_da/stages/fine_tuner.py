@@ -1,0 +1,84 @@
+"""Plain supervised training."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from ner_da.augment.anchors import mentions_by_type, swap_mentions
+from ner_da.data.example import types_of
+from ner_da.datamodules.streams import Stream
+from ner_da.inference.tagger import Tagger
+from ner_da.nn.batch import Batch
+from ner_da.stages.state import State
+from ner_da.stages.tagging import TaggerStage
+
+
+class FineTuner(TaggerStage):
+    """Trains the tagger on labelled examples with the CRF loss.
+
+    Args:
+        tagger: The tagger to train in place, when the stage is fitted alone.
+        data: The set to train on, or several to pool. By default `labeled` or, without any, `source`.
+        skip_if_trained: Let a trained first model, given as the encoder, stand in for this stage.
+        requires: Run only if there is a set of this name, such as `heldout`.
+        mask_share: The share of word pieces hidden from the encoder, as a regulariser.
+        swap_share: The share of entities replaced, at each step, by others of their type from the same data.
+    """
+
+    is_graph_safe = True
+    sums_over_sentences = True
+
+    def __init__(
+        self,
+        tagger: Tagger | None = None,
+        data: str | list[str] | None = None,
+        skip_if_trained: bool = False,
+        requires: str | None = None,
+        mask_share: float = 0.0,
+        swap_share: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(tagger, **kwargs)
+        self.check_range(0, 1, mask_share=mask_share, swap_share=swap_share)
+        self.data, self.skip_if_trained = [data] if isinstance(data, str) else data, skip_if_trained
+        self.requires, self.mask_share, self.swap_share = requires, mask_share, swap_share
+
+    def set_names(self, state: State) -> list[str]:
+        return self.data or ["labeled" if state.parts("labeled") else "source"]
+
+    def skip_reason(self, state: State) -> str | None:
+        if self.skip_if_trained and state.started_trained:
+            return (
+                f"the trained encoder stands in for it (--stages.{self.name}.skip_if_trained false runs it)"
+            )
+        if self.requires and not state.parts(self.requires):
+            return f"there is no {self.requires!r} set"
+        if not any(example.is_labeled for example in state.examples(*self.set_names(state))):
+            return f"there are no labelled sentences in {' or '.join(map(repr, self.set_names(state)))}"
+        return None
+
+    def streams(self) -> dict[str, Stream]:
+        examples = self.state.examples(*self.set_names(self.state))
+        streams = {"train": self.stream(examples, mask_share=self.mask_share)}
+        old_types = frozenset(self.tagger.types).difference(types_of(examples))
+        if self.state.keep_types and old_types:
+            # The target's text may never show an old type, so the source keeps them in practice.
+            rehearsed = [
+                replace(e, entities=tuple(x for x in e.entities if x.label in old_types), annotated=known)
+                for e in self.state.examples("source")
+                if (known := old_types & (e.annotated or old_types))
+            ]
+            streams["rehearsed"] = self.stream(rehearsed, self.batch_size // 4, complete=False)
+        self.mentions = mentions_by_type(streams["train"].examples) if self.swap_share else {}
+        return streams
+
+    def vary(self, drawn: dict[str, Stream], step: int) -> dict[str, Stream]:
+        if not self.swap_share:
+            return drawn
+        rng, train = self.rng(self.state, "swap", step), drawn["train"]
+        swapped = [swap_mentions(example, self.mentions, rng, self.swap_share) for example in train.examples]
+        return {**drawn, "train": replace(train, examples=swapped)}
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.network.crf_loss(batch, self.network(batch).emissions, "train", "rehearsed")

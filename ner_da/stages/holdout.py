@@ -1,0 +1,41 @@
+"""Sets labels aside for the guard to judge by."""
+
+import math
+
+from ner_da.stages.base import Stage
+from ner_da.stages.state import State
+
+HELD_OUT = "heldout"
+
+
+class Holdout(Stage):
+    """Moves part of `labeled` to `heldout`, when there is no validation file. `Guard` gives it back.
+
+    Args:
+        share: The share of the labelled sentences to hold out.
+        min_entities: With fewer entities than this in that share, nothing is held out.
+    """
+
+    def __init__(self, share: float = 0.2, min_entities: int = 30) -> None:
+        self.check_range(0, 0.9, share=share)
+        self.share, self.min_entities = share, min_entities
+
+    def _chosen(self, state: State) -> set[int]:
+        count = len(state.examples("labeled"))
+        return set(self.rng(state).permutation(count)[: math.floor(self.share * count)].tolist())
+
+    def skip_reason(self, state: State) -> str | None:
+        labeled = state.examples("labeled")
+        if not labeled:
+            return "there are no target labels"
+        if state.parts("val"):
+            return "the validation data will judge"
+        entities = sum(len(labeled[index].entities) for index in self._chosen(state))
+        if entities < max(self.min_entities, 1):
+            return f"{entities} held-out entities would be too few to judge by, so the fixed recipe runs"
+        return None
+
+    def run(self, state: State) -> None:
+        labeled, chosen = state.examples("labeled"), self._chosen(state)
+        state.sets[HELD_OUT] = [labeled[index] for index in sorted(chosen)]
+        state.sets["labeled"] = [example for index, example in enumerate(labeled) if index not in chosen]

@@ -1,0 +1,103 @@
+"""What stages read and write."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ner_da.data.example import Example
+from ner_da.data.types import match_types
+from ner_da.datamodules.base import Data
+from ner_da.errors import NerDaError, choices, log
+from ner_da.evaluation.scores import Score, comparable, score
+from ner_da.inference.tagger import Tagger
+from ner_da.nn.distributed import shared_map
+
+MAIN = "main"
+"""The model that stages train unless told otherwise, and that the run saves."""
+
+
+@dataclass
+class State:
+    """The named models and sets of examples of a run.
+
+    A stage changes it by assigning to `models` and `sets`, never by editing what they hold.
+
+    Attributes:
+        data: What the run was given. `sets` starts as its sets.
+        keep_types: Whether the result also tags the types that only the source or the first model has.
+        started_trained: Whether the first model was already a tagger.
+        finished: The record of each finished stage, as in metrics.json.
+        notes: JSON values that the running stage wants in the report; `summary` also goes to metrics.json.
+        folder: Where the running stage may write files; None outside a Pipeline.
+        fit: Trains a stage under the run's Trainer settings; None outside a Pipeline.
+        logged_steps: Steps taken by earlier stages, so that loggers see one rising count.
+    """
+
+    data: Data
+    sets: dict[str, list[Example]]
+    models: dict[str, Tagger] = field(default_factory=dict)
+    seed: int = 0
+    keep_types: bool = False
+    started_trained: bool = False
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    finished: list[dict[str, Any]] = field(default_factory=list)
+    notes: dict[str, Any] = field(default_factory=dict)
+    folder: Path | None = None
+    fit: Callable[[Any], None] | None = None
+    logged_steps: int = 0
+
+    def parts(self, name: str) -> dict[str, list[Example]]:
+        """The sets called `name` or `name.SOMETHING` that are not empty, such as each source."""
+        return {key: part for key, part in self.sets.items() if part and f"{key}.".startswith(f"{name}.")}
+
+    def examples(self, *names: str) -> list[Example]:
+        """These sets, pooled. One that does not exist is empty."""
+        return [example for name in names for part in self.parts(name).values() for example in part]
+
+    def model(self, name: str) -> Tagger:
+        if name not in self.models:
+            raise NerDaError(f"No earlier stage wrote a model called {name!r}. {choices(name, self.models)}")
+        return self.models[name]
+
+    def predict(self, tagger: Tagger, gold: Sequence[Example]) -> list[Example]:
+        """The tagger's predictions for labelled data, under its type names. Processes share the work."""
+        predicted = shared_map(tagger.to(self.device).predict, gold)
+        tagger.release()
+        return comparable(gold, predicted, self.data.type_map)
+
+    def score(self, tagger: Tagger, gold: Sequence[Example]) -> Score:
+        return score(gold, self.predict(tagger, gold))
+
+    def start_from(self, tagger: Tagger) -> None:
+        """Makes the tagger the main model, with its types under the names that the data gives them."""
+        self.models[MAIN], self.started_trained = tagger, tagger.is_trained
+        old = tagger.network.head.types
+        new = self.data.target_types or sorted(
+            {t for e in self.examples("source") for t in e.annotated or ()}
+        )
+        renames = match_types(old, new, self.data.type_map)
+        tagger.retype(list(dict.fromkeys(renames.get(name, name) for name in old)), renames)
+        self.hide_other_types(tagger)
+        if tagger.is_trained and new:
+            kept = [name if name == to else f"{name} as {to}" for name, to in renames.items()]
+            others = [name for name in old if name not in renames]
+            added = [name for name in new if name not in renames.values()]
+            lists = (kept + others, added, []) if self.keep_types else (kept, added, others)
+            log.info(
+                "Types kept: {}; added: {}; dropped: {}.".format(*(", ".join(n) or "none" for n in lists))
+            )
+
+    def hide_other_types(self, tagger: Tagger) -> None:
+        """Has the tagger report the target's types only, provided that it knows any of them."""
+        known, wanted = set(tagger.network.head.types), set(self.data.target_types)
+        if wanted:
+            tagger.hidden_types = frozenset(known - wanted if known & wanted and not self.keep_types else ())
+
+
+def pseudo_label(tagger: Tagger, examples: Sequence[Example]) -> list[Example]:
+    """The examples with the tagger's predictions as their labels."""
+    annotated = frozenset(tagger.types)
+    return [replace(example, annotated=annotated) for example in shared_map(tagger.predict, examples)]
