@@ -21,6 +21,9 @@ class Stage(Configurable):
 
     name: str = ""
 
+    def check(self, state: State) -> None:
+        """Raises NerDaError for a bad setting. A Pipeline asks every stage before the first one runs."""
+
     def skip_reason(self, state: State) -> str | None:
         """Why the stage has nothing to do with this data, if so. A Pipeline says it and goes on."""
         return None
