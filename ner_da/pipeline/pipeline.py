@@ -51,6 +51,8 @@ class Pipeline:
         max_pieces: The longest window of word pieces that the encoder reads; 128 unless the model says.
         wandb: Log to Weights & Biases, and upload the model as an artifact.
         log_predictions: Also send Weights & Biases a table of test sentences with their predictions.
+        wandb_group: The Weights & Biases group that the run joins.
+        report: Write report.html.
         checkpoint_seconds: How often a stage in training saves a checkpoint to resume from.
         examples: Texts to tag and show when the fit ends.
         seed: Of every random choice.
@@ -69,6 +71,8 @@ class Pipeline:
         max_pieces: int | None = None,
         wandb: bool = False,
         log_predictions: bool = False,
+        wandb_group: str | None = None,
+        report: bool = True,
         checkpoint_seconds: float = 120.0,
         examples: list[str] | None = None,
         seed: int = 0,
@@ -86,6 +90,7 @@ class Pipeline:
         self.stages, self.encoder, self.output_dir, self.resume = dict(stages), encoder, output_dir, resume
         self.keep_types, self.max_pieces, self.examples = keep_types, max_pieces, examples or []
         self.wandb, self.log_predictions, self.checkpoint_seconds = wandb, log_predictions, checkpoint_seconds
+        self.wandb_group, self.report = wandb_group, report
         self.seed, self.trainer, self.data, self._config = seed, dict(trainer or {}), data, config
 
     @staticmethod
@@ -117,6 +122,9 @@ class Pipeline:
             if self.output_dir is not None and rank_zero_only.rank == 0:
                 RunFolder(Path(self.output_dir).expanduser()).refuse_if_taken(self.resume)
             state = self.start(data)
+            for name, stage in self.stages.items():
+                stage.name = name
+                stage.check(state)
             return self._trainers.launch(lambda: self._fit(state, self._full_config(data, state)))
 
     def start(self, data: NERDataModule) -> State:
