@@ -1,0 +1,72 @@
+"""ner-da's side of the benchmark: training through `ner-da fit`, tagging through `Tagger` and the CLI."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from job import Job
+from pytorch_lightning import Callback
+
+from ner_da import Tagger
+from ner_da.cli import main
+
+
+class Clock(Callback):
+    job: Job
+
+    def on_train_batch_end(self, trainer, stage, outputs, step, index) -> None:
+        self.job.tick(sum(int((batch.word_streams >= 0).sum()) for batch, _ in step))
+
+
+def _fit(job: Job, stage: str, data: dict) -> None:
+    Clock.job = job
+    settings = {"steps": job.steps, "batch_size": round(job.batch_size * job.segments_per_text)}
+    config = {
+        "encoder": job.path("model"),
+        "data": data,
+        "stages": {"timed": {"class_path": f"ner_da.{stage}", **settings}},
+        "trainer": {
+            "accelerator": job.device,
+            "precision": job.precision,
+            "callbacks": [{"class_path": "ours.Clock"}],
+        },
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "timed.yaml").write_text(json.dumps(config))
+        if main(["fit", "--config", f"{scratch}/timed.yaml", "--output_dir", f"{scratch}/run"]):
+            raise RuntimeError("ner-da fit failed")
+
+
+def _both_domains(job: Job) -> dict:
+    file = job.path("train.conll")
+    return {"source": file, "target": file, "budget": 200, "allow_overlap": True}
+
+
+def train(job: Job) -> None:
+    _fit(job, "FineTuner", {"source": job.path("train.conll")})
+
+
+def adapt(job: Job) -> None:
+    _fit(job, "MMDAdapter", _both_domains(job))
+
+
+def distill(job: Job) -> None:
+    _fit(job, "ProgressiveDistiller", _both_domains(job))
+
+
+def _predict(job: Job, model: str) -> None:
+    """The warm pass sees a tenth of the texts; the timed one starts with no word tokenised yet."""
+    tagger, texts = Tagger.load(model, job.device, job.precision), job.texts()
+    tagger.predict(texts[: len(texts) // 10 + 1])
+    tagger.tokenizer._cache.clear()
+    job.tick(0)
+    tagger.predict(texts)
+    job.tick(len(texts))
+
+
+def predict(job: Job) -> None:
+    _predict(job, job.path("model"))
+
+
+def predict_int8(job: Job) -> None:
+    _predict(job, job.path("int8"))
