@@ -1,0 +1,4 @@
+# A baseline: the source alone.
+extends: finetune
+stages:
+  target: null

@@ -1,0 +1,4 @@
+# A baseline: the target's labels alone.
+extends: finetune
+stages:
+  source: null
