@@ -1,7 +1,13 @@
 """The options of the commands that run a model."""
 
 import argparse
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import TYPE_CHECKING
+
+from ner_da.cli.options import reading_options
+from ner_da.data.example import Example
+from ner_da.data.sources import load_source
 
 if TYPE_CHECKING:
     from ner_da.inference.tagger import Tagger
@@ -28,3 +34,17 @@ def load_model(options: argparse.Namespace) -> "Tagger":
     from ner_da.inference.tagger import Tagger
 
     return Tagger.load(options.model, options.device, options.precision)
+
+
+def add_input_option(parser: argparse.ArgumentParser, split: str) -> None:
+    parser.add_argument(
+        "--input",
+        default="-",
+        help=f"A data file, a folder, or a corpus (its {split} split). Default: standard input.",
+    )
+
+
+def unlabeled_input(options: argparse.Namespace, split: str) -> Iterator[Example]:
+    """The input's texts. The first is read at once, so that a bad file fails before a model is loaded."""
+    texts = load_source(options.input, split, reading_options(options), labeled=False)
+    return chain(list(islice(texts, 1)), texts)

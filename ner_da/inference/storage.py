@@ -86,7 +86,7 @@ def read_saved(folder: Path) -> tuple[str, Head, dict[str, Any]]:
         return manifest["runtime"], head, arguments
     except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise NerDaError(
-            f"The model is damaged: {folder / MANIFEST} cannot be read ({error!r}). Copy or download it again."
+            f"The model is damaged: {folder / MANIFEST} cannot be read ({error!r}). Copy it again."
         ) from error
 
 

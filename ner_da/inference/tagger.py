@@ -125,7 +125,7 @@ class Tagger:
         if not self.is_trained:
             name = self.about.get("encoder", "This model")
             raise NerDaError(f"{name} is an encoder with no entity types. Train it first with `ner-da fit`.")
-        for chunk in self._chunks(map(_as_example, texts)):
+        for chunk in self._chunks(map(as_example, texts)):
             found = iter(self._entities([example for example in chunk if example.starts]))
             for e in chunk:
                 yield Example(e.text, e.starts, e.ends, next(found) if e.starts else (), None, e.meta)
@@ -239,7 +239,7 @@ class Tagger:
         return f"Tagger(encoder={self.about.get('encoder')!r}, types={self.types})"
 
 
-def _as_example(text: str | Example) -> Example:
+def as_example(text: str | Example) -> Example:
     if isinstance(text, str):
         return Example.from_text(text)
     if not isinstance(text, Example):
