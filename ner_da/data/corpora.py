@@ -57,6 +57,7 @@ class Corpus:
     Attributes:
         splits: Where each of train, val and test is, for those that the corpus has.
         type_map: New names for the files' types; a type that it lacks keeps its name.
+        lacks_spare_text: Its training split is no larger than a label budget.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Corpus:
     splits: Mapping[str, Part]
     type_map: Mapping[str, str] = field(default_factory=dict)
     reader: Callable[["Corpus", str], Iterator[Example]] = field(default=_columns, repr=False)
+    lacks_spare_text: bool = False
 
     @property
     def terms(self) -> str:
@@ -119,7 +121,7 @@ _CATALOGUE = [
     Corpus("scitech", "en", "Jia, Liang & Zhang 2019; text from CBS News", _UNSTATED,
            {"train": Part(_TECH, 1269, 1769), "val": Part(_TECH, 1769), "test": Part(_TECH, 0, 1269)}),
     *(Corpus(f"crossner-{domain}", "en", "Liu et al. 2021", "MIT",
-             _splits(f"crossner/{domain}/{{}}.txt", "train", "dev", "test"))
+             _splits(f"crossner/{domain}/{{}}.txt", "train", "dev", "test"), lacks_spare_text=True)
       for domain in ("ai", "literature", "music", "politics", "science")),
     Corpus("msra", "zh", "Microsoft Research Asia; Levow 2006", _UNSTATED,
            {"train": Part(_MSRA, 0, 43_000), "val": Part(_MSRA, 43_000),

@@ -91,8 +91,8 @@ class CrossDomainDataModule(NERDataModule):
                 "read. If it is raw text, give it as --data.unlabeled; otherwise `ner-da check` shows why."
             )
         spare: list[Example] = []
-        if not explicit_val and scored.catalogued and scored.catalogued.name.startswith("crossner"):
-            # CrossNER has no spare training text, so two thirds of its validation text serve as that.
+        if not explicit_val and scored.catalogued and scored.catalogued.lacks_spare_text:
+            # Two thirds of the validation text serve as unlabelled text, and are then not scored.
             spare, val = [e for n, e in enumerate(val) if n % 3], val[::3]
         reserved = val + test
         labeled, rest = self._spend_budget(_apart("target", train, reserved), seed)

@@ -21,7 +21,7 @@ def stream_all(source: Any, split: str, reading: ReadOptions, labeled: bool | No
     """The examples of anything that the readers take, or of a list of files."""
     is_files = isinstance(source, list) and all(
         isinstance(s, str | PathLike) and os.path.exists(s) for s in source
-    )  # noqa: PTH110
+    )
     parts = source if is_files else [source]
     return chain.from_iterable(load_source(part, split, reading, labeled=labeled) for part in parts)
 

@@ -14,8 +14,30 @@ DEFAULT_ENCODERS = {
 
 # Common in any English text, tweets included, and rare in its neighbours.
 _ENGLISH = frozenset(
-    "the and of to that with for you this from have are were it they his she not but my at".split()
-)  # noqa: SIM905
+    [
+        "the",
+        "and",
+        "of",
+        "to",
+        "that",
+        "with",
+        "for",
+        "you",
+        "this",
+        "from",
+        "have",
+        "are",
+        "were",
+        "it",
+        "they",
+        "his",
+        "she",
+        "not",
+        "but",
+        "my",
+        "at",
+    ]
+)
 _MIN_ENGLISH_SHARE = 0.05
 _SAMPLE = 2000
 

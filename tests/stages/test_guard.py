@@ -1,0 +1,44 @@
+import pytest
+import tiny
+import torch
+from fitting import two_domains, weights
+
+from ner_da import FineTuner, Guard, Holdout, Pipeline, Stage
+
+
+class Spy(Stage):
+    def run(self, state):
+        self.labeled, self.models = state.examples("labeled"), dict(state.models)
+
+
+def guarded(trained, folder, data, lr):
+    """At a high `lr` the adaptation wrecks the model; at 0 it ties with the baseline."""
+    stages = {
+        "holdout": Holdout(min_entities=20),
+        "before": Spy(),
+        "plain": FineTuner(steps=2, output="plain"),
+        "adapt": FineTuner(steps=2, model="plain", output="main", lr=lr, head_lr=0),
+        "guard": Guard(),
+        "after": Spy(),
+    }
+    run = Pipeline(stages, trained, folder / "run", report=False).fit(data)
+    return run, {record["key"]: record for record in run.metrics["stages"]}, stages["before"], stages["after"]
+
+
+@pytest.mark.parametrize("lr", [0.0, 1.0])
+@pytest.mark.parametrize("has_val", [False, True])
+def test_adaptation_below_plain_fine_tuning_is_undone(trained, tmp_path, has_val, lr):
+    data = two_domains(70, val=tiny.sentences("chat", 30, seed=5) if has_val else None)
+    run, records, before, after = guarded(trained, tmp_path, data, lr)
+    assert (records["plain"]["kept"], records["adapt"]["kept"]) == (True, lr == 0)
+    assert (records["guard"]["adapted_f1"] < records["guard"]["plain_f1"]) == (lr > 0)
+    assert torch.equal(weights(run.tagger), weights(after.models["plain"]))
+    assert (len(before.labeled), len(after.labeled)) == (70 if has_val else 56, 70)
+
+
+def test_with_too_few_entities_the_fixed_recipe_runs_and_a_corpus_split_does_not_judge(
+    trained, tmp_path, caplog
+):
+    _, records, before, _ = guarded(trained, tmp_path, two_domains(10, target="sample-gaming"), 1.0)
+    assert records["adapt"]["kept"] and "guard" not in records and len(before.labeled) == 10
+    assert "too few to judge by" in caplog.text
