@@ -1,8 +1,9 @@
 """`ner-da fit`: train a tagger."""
 
-from ner_da.pipeline.parser import FitCLI, split_configs
+from ner_da.pipeline.arguments import split_configs
+from ner_da.pipeline.console import quiet_lightning
+from ner_da.pipeline.parser import FitCLI
 from ner_da.pipeline.recipes import load_configs
-from ner_da.pipeline.trainers import quiet_lightning
 
 
 def main(args: list[str]) -> None:

@@ -19,13 +19,10 @@ from ner_da.errors import NerDaError
 from ner_da.files import atomic, read_json, remove, write_json, write_text
 from ner_da.inference.tagger import Tagger
 from ner_da.pipeline.fingerprints import as_row
+from ner_da.pipeline.saved_config import as_yaml, experiment_changes
 from ner_da.stages.state import MAIN, State
 
 FORMAT_VERSION = 1
-
-# A run may go on with other hardware and logging, but not with another experiment.
-_MAY_CHANGE = {"trainer", "wandb", "log_predictions", "checkpoint_seconds", "examples"}
-_TRAINER_EXPERIMENT = {"precision", "max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val"}
 
 
 def new_run_path(parent: str = "runs") -> Path:
@@ -57,17 +54,26 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model, self.config, self.metrics = path / "model", path / "config.yaml", path / "metrics.json"
-        self.checkpoints = path / "checkpoints"
+        self.report, self.checkpoints = path / "report.html", path / "checkpoints"
         self._progress_file = self.checkpoints / "progress.json"
+        self.wandb_id = self.checkpoints / "wandb-id"
         self.progress: dict[str, Any] = {}
 
     def stage(self, name: str) -> Path:
         return self.path / "stages" / name
 
+    def notes(self, name: str) -> dict[str, Any]:
+        file = self.stage(name) / "notes.json"
+        return read_json(file) if file.exists() else {}
+
     def refuse_if_taken(self, resume: bool) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise NerDaError(f"{self.path} is a file. Give --output_dir a new folder.")
+        nearest = next(path for path in (self.path, *self.path.absolute().parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            cause = "cannot be written to" if nearest.is_dir() else "is a file"
+            raise NerDaError(f"{nearest} {cause}. Give --output_dir a new folder.")
         found = {entry.name for entry in self.path.glob("*") if not entry.name.endswith(".partial")}
+        if {entry.name for entry in self.checkpoints.glob("*")} <= {"lock"}:
+            found.discard(self.checkpoints.name)
         if found and not (resume and self.config.name in found):
             fix = ", or pass --resume to go on with that run" if self.config.name in found else ""
             raise NerDaError(
@@ -76,21 +82,26 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keeps other fits out. Afterwards, a finished run loses its checkpoints."""
         self.checkpoints.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.checkpoints / "lock").acquire(timeout=0)
         except Timeout:
             raise NerDaError(f"Another fit is running in {self.path}. Wait for it to end.") from None
-        with lock:
-            yield
+        try:
+            with lock:
+                yield
+        finally:
+            if self.metrics.exists():
+                self._tidy()
 
     def open(self, config: Mapping[str, Any], data: str, resume: bool) -> dict[str, Any]:
         """Starts the run, or checks that it is the one that was started. Returns its progress."""
         self.refuse_if_taken(resume)
         progress = {"format_version": FORMAT_VERSION, "data": data, "models": {}, "sets": {}, "done": []}
         if not self.config.exists():
-            write_text(self.config, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
-        elif changes := _changes(_experiment(yaml.safe_load(self.config.read_bytes())), _experiment(config)):
+            write_text(self.config, as_yaml(config))
+        elif changes := experiment_changes(yaml.safe_load(self.config.read_bytes()), config):
             raise NerDaError(
                 f"Cannot resume {self.path}: its config changed ({'; '.join(changes[:5])}). "
                 "Resume with --output_dir and --resume alone, or start a run in a new folder."
@@ -133,7 +144,8 @@ class RunFolder:
         progress["done"].append(name)
         progress |= {"finished": state.finished, "logged_steps": state.logged_steps}
         write_json(self._progress_file, progress)
-        needed = {"lock", self._progress_file.name, *progress["models"].values(), *progress["sets"].values()}
+        needed = {"lock", self._progress_file.name, self.wandb_id.name}
+        needed |= {*progress["models"].values(), *progress["sets"].values()}
         for entry in self.checkpoints.iterdir():
             if entry.name not in needed:
                 remove(entry)
@@ -141,11 +153,12 @@ class RunFolder:
 
     def publish_model(self) -> bool:
         """Makes the last finished stage's main model the run's `model/`, if there is one."""
-        if place := self.progress.get("models", {}).get(MAIN):
+        place = self.progress.get("models", {}).get(MAIN)
+        if place and not self.metrics.exists():
             link_folder(self.checkpoints / place, self.model)
         return bool(place)
 
-    def tidy(self) -> None:
+    def _tidy(self) -> None:
         for leftover in (self.checkpoints, *self.path.rglob(".*.partial"), *self.path.glob(".*.old")):
             remove(leftover)
 
@@ -154,21 +167,3 @@ def _from_row(row: list[Any]) -> Example:
     text, starts, ends, entities, annotated = row
     known = None if annotated is None else frozenset(annotated)
     return Example(text, tuple(starts), tuple(ends), tuple(Entity(*entity) for entity in entities), known)
-
-
-def _experiment(config: Mapping[str, Any]) -> dict[str, Any]:
-    trainer = {key: value for key, value in config.get("trainer", {}).items() if key in _TRAINER_EXPERIMENT}
-    kept = {key: value for key, value in config.items() if key not in _MAY_CHANGE}
-    return {**kept, "trainer": trainer, "the order of stages": list(config.get("stages", ()))}
-
-
-def _changes(old: Any, new: Any, key: str = "") -> list[str]:
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
-        # A later release may know settings that the saved config does not.
-        names = {**old, **new} if key in (".trainer", ".stages") else old
-        return [
-            change for name in names for change in _changes(old.get(name), new.get(name), f"{key}.{name}")
-        ]
-    return (
-        [] if old == new else [f"{key[1:].replace('.init_args', '')} was {old!r:.60} and is now {new!r:.60}"]
-    )

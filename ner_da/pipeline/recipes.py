@@ -29,13 +29,31 @@ def load_configs(configs: Iterable[str | PathLike[str] | Mapping[str, Any]]) -> 
     layers = [layer for config in configs for layer in _layers(config, Path(), ())]
     if not any(stage and "class_path" in stage for layer in layers for stage in layer["stages"].values()):
         layers = [*_layers(DEFAULT_PRESET, PRESETS, ()), *layers]
-    merged: Config = {}
+    return _combined({"stages": {}}, layers)
+
+
+def override(config: Config, overrides: Iterable[Mapping[str, Any]]) -> Config:
+    """A loaded config with others merged over it."""
+    return _combined(config, [layer for other in overrides for layer in _layers(other, Path(), ())])
+
+
+def check_stage_name(name: str) -> None:
+    """A stage's name is also a part of option names and a folder."""
+    if not (isinstance(name, str) and name.isidentifier()):
+        raise NerDaError(f"The stage name {name!r} must be letters, digits and underscores, led by a letter.")
+
+
+def _combined(config: Config, layers: list[Config]) -> Config:
+    merged = dict(config)
     for layer in layers:
-        merged = {
-            **_merged(merged, layer),
-            "stages": _merged_stages(merged.get("stages", {}), layer["stages"]),
-        }
+        merged = {**_merged(merged, layer), "stages": _merged_stages(merged["stages"], layer["stages"])}
+    seen = dict.fromkeys(
+        name for layer in (config, *layers) for name, stage in layer["stages"].items() if stage
+    )
+    for name in (name for layer in layers for name in layer["stages"] if name not in seen):
+        raise NerDaError(f"There is no stage {name!r} to remove. {choices(name, seen)}")
     for name, stage in merged["stages"].items():
+        check_stage_name(name)
         if "class_path" not in stage:
             known = [other for other, settings in merged["stages"].items() if "class_path" in settings]
             raise NerDaError(f"The stage {name!r} has no class_path and extends none. {choices(name, known)}")
@@ -58,6 +76,14 @@ def _layers(
     if not isinstance(config, Mapping) or not isinstance(stages, Mapping):
         raise NerDaError(f"In {where}, the settings and their `stages` must be mappings of names, not lists.")
     layer = {**config, "stages": {str(name): _stage(stage, name, where) for name, stage in stages.items()}}
+    if "seed" in layer:
+        layer["seed_everything"] = layer.pop("seed")
+    for group in ("data", "trainer"):
+        layer[group] = layer.get(group) or {}
+        if not isinstance(layer[group], Mapping):
+            raise NerDaError(
+                f"In {where}, `{group}` is {layer[group]!r:.60}, and must be a mapping of settings."
+            )
     parents = layer.pop("extends", None) or []
     parents = parents if isinstance(parents, list) else [parents]
     return [*(inherited for parent in parents for inherited in _layers(parent, folder, trail)), layer]
@@ -80,7 +106,7 @@ def _stage(stage: Any, name: str, where: str) -> Config | None:
     settings = {"class_path": stage} if isinstance(stage, str) else stage
     if not isinstance(settings, Mapping) or not isinstance(settings.get("init_args") or {}, Mapping):
         raise NerDaError(f"In {where}, the stage {name!r} must be a mapping of its class_path and settings.")
-    own = {key: value for key, value in settings.items() if key in ("class_path", "dict_kwargs")}
+    own = {key: value for key, value in settings.items() if key == "class_path"}
     flat = {key: value for key, value in settings.items() if key not in (*own, "init_args")}
     return {**own, "init_args": {**(settings.get("init_args") or {}), **flat}}
 

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Mapping
+from itertools import takewhile
 from os import PathLike
 
 from ner_da.datamodules.language import DEFAULT_ENCODERS, language_of
 from ner_da.errors import NerDaError, choices, log
 from ner_da.inference.pretrained import BILSTM, new_bilstm
 from ner_da.inference.tagger import Tagger
+from ner_da.pipeline.recipes import check_stage_name
 from ner_da.stages.base import Stage
 from ner_da.stages.state import MAIN, State
 
@@ -16,8 +18,11 @@ _MAX_UNKNOWN_SHARE = 0.05
 
 
 def check_recipe(stages: Mapping[str, Stage]) -> None:
+    if not stages:
+        raise NerDaError("The recipe has no stages. Keep at least one.")
     known = [MAIN]
     for name, stage in stages.items():
+        check_stage_name(name)
         if not isinstance(stage, Stage):
             raise NerDaError(
                 f"The stage {name!r} is a {type(stage).__name__}, which does not extend ner_da.Stage."
@@ -29,6 +34,17 @@ def check_recipe(stages: Mapping[str, Stage]) -> None:
                     f"The stage {name!r} reads a model {model!r} that none writes. {choices(model, known)}"
                 )
         known += writes
+
+
+def check_stages(stages: Mapping[str, Stage], state: State) -> None:
+    for name, stage in stages.items():
+        stage.name = name
+        stage.check(state)
+    # Until a stage runs, the state stays as it is now.
+    reasons = list(takewhile(bool, (stage.skip_reason(state) for stage in stages.values())))
+    if len(reasons) == len(stages) and not state.started_trained:
+        listed = "; ".join(f"{name}: {reason}" for name, reason in zip(stages, reasons, strict=True))
+        raise NerDaError(f"No stage of the recipe can run on this data ({listed}).")
 
 
 def first_tagger(encoder: str | PathLike[str] | Tagger | None, state: State) -> Tagger:

@@ -1,37 +1,82 @@
 """What a fit tells its loggers: one run, with a rising step and metrics named by stage."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
+from pytorch_lightning.utilities import rank_zero_only
 
+from ner_da.errors import NerDaError
 from ner_da.evaluation.scores import Score
+from ner_da.pipeline import wandb_run
+from ner_da.pipeline.folder import RunFolder
 from ner_da.pipeline.run import Run
 
 
 class Tracker:
-    """The user's loggers, or else a CSV file; and Weights & Biases only when asked for."""
+    """The user's loggers, or else a CSV file; and Weights & Biases only when asked for.
 
-    def __init__(self, given: Any, folder: Path, wandb: bool, log_predictions: bool) -> None:
-        if given is None or given is True:
-            given = CSVLogger(folder, name="logs")
-        self.loggers: list[Logger] = [given] if isinstance(given, Logger) else list(given or [])
-        if wandb and not any(isinstance(logger, WandbLogger) for logger in self.loggers):
-            self.loggers.append(WandbLogger(name=folder.name, save_dir=folder, project="ner-da"))
-        self.log_predictions = log_predictions
+    Args:
+        given: The Trainer's `logger` argument.
+    """
 
-    def start(self, config: Mapping[str, Any]) -> None:
-        for logger in self.loggers:
-            logger.log_hyperparams(dict(config))
+    def __init__(self, given: Any, wandb: bool, log_predictions: bool, group: str | None) -> None:
+        self.writes_csv = given is None or given is True
+        self.loggers: list[Logger] = []
+        if given and not self.writes_csv:
+            self.loggers = [given] if isinstance(given, Logger) else list(given)
+        self.wandb = next((logger for logger in self.loggers if isinstance(logger, WandbLogger)), None)
+        if wandb and self.wandb is None:
+            self.wandb = wandb_run.new_logger()
+            self.loggers.append(self.wandb)
+        if log_predictions and self.wandb is None:
+            raise NerDaError("--log_predictions sends sentences to Weights & Biases, so it needs --wandb.")
+        if self.wandb is not None and rank_zero_only.rank == 0:
+            wandb_run.require_login(self.wandb)
+        self.log_predictions, self.group = log_predictions, group
+
+    @contextmanager
+    def tracking(self, folder: RunFolder, config: Mapping[str, Any]) -> Iterator[list[Logger]]:
+        """Opens the loggers for the block, and tells them how it ended."""
+        if self.writes_csv:
+            self.loggers.insert(0, CSVLogger(folder.path, name="logs"))
+        with ExitStack() as stack:
+            if self.wandb is not None and rank_zero_only.rank == 0:
+                stack.enter_context(wandb_run.opened(self.wandb, folder, self.group))
+            for logger in self.loggers:
+                logger.log_hyperparams(_without_private_parts(config))
+            try:
+                yield self.loggers
+            except BaseException:
+                with suppress(OSError):  # The failure may be a full disk.
+                    self._finalize("failed")
+                raise
+            self._finalize("success")
 
     def log_score(self, prefix: str, score: Score, step: int) -> None:
         for logger in self.loggers:
-            logger.log_metrics(
-                {f"{prefix}{name}": score[name] for name in ("f1", "precision", "recall")}, step
-            )
+            logger.log_metrics({prefix + name: score[name] for name in ("f1", "precision", "recall")}, step)
 
-    def finish(self, run: Run | None) -> None:
-        """`run` is None if the fit failed."""
+    def log_run(self, run: Run, step: int) -> None:
+        if run.metrics["test"]:
+            self.log_score("test/", run.metrics["test"], step)
+        if self.wandb is not None:
+            wandb_run.log_results(self.wandb, run, step, self.log_predictions)
+
+    def _finalize(self, status: str) -> None:
         for logger in self.loggers:
-            logger.finalize("success" if run else "failed")
+            logger.finalize(status)
+
+
+def _without_private_parts(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config can hold the user's texts, and a logger's arguments can hold a key."""
+    data = dict(config["data"])
+    if isinstance(data.get("unlabeled"), list):
+        data["unlabeled"] = f"a list of {len(data['unlabeled'])}"
+    trainer = {name: value for name, value in config["trainer"].items() if name != "logger"}
+    return {
+        **{key: value for key, value in config.items() if key != "examples"},
+        "data": data,
+        "trainer": trainer,
+    }

@@ -1,105 +1,68 @@
 """One Lightning Trainer a stage, all with the run's settings."""
 
-import logging
-import signal
-import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger
+from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ner_da.errors import NerDaError
-from ner_da.files import atomic
 from ner_da.nn.distributed import from_first_process
 from ner_da.nn.precision import PRECISIONS, best_precision, default_device
+from ner_da.pipeline.checkpoints import TimedCheckpoint
+from ner_da.pipeline.console import StageProgress, quiet_lightning
+from ner_da.pipeline.failures import InterruptOnSigterm
 from ner_da.stages.training import TrainingStage
+
+__all__ = ["Trainers", "quiet_lightning"]
 
 T = TypeVar("T")
 
 _DEFAULTS = {"devices": 1, "log_every_n_steps": 10, "enable_model_summary": False, "max_epochs": -1}
-
-
-class StageProgress(Callback):
-    """A bar for each stage, on standard error."""
-
-    def on_train_start(self, trainer: Trainer, stage: Any) -> None:
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
-        self.bar = Progress(
-            *columns,
-            TextColumn("{task.fields[loss]}"),
-            console=Console(stderr=True),
-            refresh_per_second=2,
-            redirect_stdout=False,
-            disable=not trainer.is_global_zero,
-        )
-        label = escape(f"{stage.name} ({type(stage).__name__})")
-        self.task = self.bar.add_task(label, total=stage.total_steps, completed=trainer.global_step, loss="")
-        self.bar.start()
-
-    def on_train_batch_end(self, trainer: Trainer, stage: Any, *_: Any) -> None:
-        losses = (point["loss"] for point in reversed(stage.state.notes.get("curve", [])) if "loss" in point)
-        self.bar.update(
-            self.task, completed=trainer.global_step, loss=next((f"loss {x:.3f}" for x in losses), "")
-        )
-
-    def on_train_end(self, *_: Any) -> None:
-        if hasattr(self, "bar") and self.bar.live.is_started:
-            self.bar.stop()
-
-    on_exception = on_train_end
-
-
-class TimedCheckpoint(Callback):
-    """Replaces the stage's one checkpoint, atomically, every so many seconds."""
-
-    def __init__(self, file: Path, seconds: float) -> None:
-        self.file, self.seconds, self.last = file, seconds, time.monotonic()
-
-    def on_train_batch_end(self, trainer: Trainer, stage: Any, *_: Any) -> None:
-        is_last = trainer.global_step >= stage.total_steps
-        if not is_last and from_first_process(lambda: time.monotonic() - self.last >= self.seconds):
-            with atomic(self.file) if trainer.is_global_zero else _unused(self.file) as scratch:
-                trainer.save_checkpoint(scratch, weights_only=False)
-            self.last = time.monotonic()
-
-
-@contextmanager
-def _unused(file: Path) -> Iterator[Path]:
-    yield file  # Only the first process writes, but all must ask.
+_VALIDATION = {"val_check_interval", "check_val_every_n_epoch", "limit_val_batches"}
+_REFUSED = {
+    "min_steps": "Use --stages.NAME.min_steps.",
+    "min_epochs": "Use --stages.NAME.epochs.",
+    "overfit_batches": "Use --data.max_source and --data.budget.",
+    "gradient_clip_algorithm": "Gradients are always clipped by their norm.",
+}
+_SECONDS_TO_BE_STOPPED = 3
 
 
 class Trainers:
     """The `--trainer.*` settings. Clipping and accumulation are handed to the stages, which do them."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self.settings = {**_DEFAULTS, "accelerator": default_device().type, **settings}
+        given = {name: value for name, value in settings.items() if value is not None}
+        _check(given)
+        self.settings = {**_DEFAULTS, "accelerator": default_device().type, **given}
         self.accumulate = self.settings.pop("accumulate_grad_batches", None)
         self.clip = self.settings.pop("gradient_clip_val", None)
         self.shows_progress = self.settings.pop("enable_progress_bar", None) is not False
-        callbacks = self.settings.pop("callbacks", None) or []
-        self.callbacks = callbacks if isinstance(callbacks, list) else [callbacks]
+        callbacks = self.settings.pop("callbacks", [])
+        self.callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
         self.given_loggers = self.settings.pop("logger", None)
         self.loggers: list[Logger] = []
-        if not {"val_check_interval", "check_val_every_n_epoch", "limit_val_batches"} & self.settings.keys():
+        if not _VALIDATION & given.keys():
             self.settings["limit_val_batches"] = 0  # The Pipeline scores each stage's result anyway.
+        if isinstance(given.get("val_check_interval"), int):
+            self.settings["check_val_every_n_epoch"] = None  # A stage may be shorter than the interval.
         self._first = self.new([])
         self.device: torch.device = self._first.strategy.root_device
-        if self.settings.get("precision") is None:
-            self.settings["precision"] = best_precision(self.device)
+        self.settings.setdefault("precision", best_precision(self.device))
         self.precision: str = self.new([]).precision
         if self.precision not in PRECISIONS:
             raise NerDaError(f"Precision {self.precision} cannot train. Use one of {', '.join(PRECISIONS)}.")
+        strategy = self._first.strategy
+        is_ddp = isinstance(strategy, DDPStrategy) and strategy._start_method == "popen"
+        if not is_ddp and not isinstance(strategy, SingleDeviceStrategy):
+            raise NerDaError("Several devices need --trainer.strategy ddp, from a script or `ner-da fit`.")
 
     def new(self, callbacks: list[Callback]) -> Trainer:
         own = [*self.callbacks, *callbacks]
@@ -111,7 +74,7 @@ class Trainers:
             return Trainer(
                 logger=self.loggers or False, callbacks=own, enable_progress_bar=has_own_bar, **settings
             )
-        except (MisconfigurationException, ValueError, TypeError) as error:
+        except (MisconfigurationException, ValueError, TypeError, RuntimeError, ImportError) as error:
             raise NerDaError(f"The --trainer options cannot be used: {error}") from error
 
     def launch(self, function: Callable[[], T]) -> T:
@@ -119,48 +82,55 @@ class Trainers:
         strategy = self._first.strategy
 
         def connected() -> T:
-            strategy.setup_environment()
-            return function()
+            with self.ending_together():
+                strategy.setup_environment()
+                return function()
 
-        if strategy.launcher is None:
-            return connected()
-        if type(strategy.launcher).__name__ != "_SubprocessScriptLauncher":
-            raise NerDaError(
-                "A Pipeline on several devices needs the ddp strategy, from a script or `ner-da fit`."
-            )
-        return strategy.launcher.launch(connected, trainer=self._first)
+        return strategy.launcher.launch(connected, trainer=self._first) if strategy.launcher else connected()
 
-    def fit(self, stage: LightningModule, checkpoint: Path, seconds: float) -> None:
-        """Trains the stage, going on from `checkpoint` if there is one."""
+    @contextmanager
+    def ending_together(self) -> Iterator[None]:
+        """On a failure the first process stops the others, so that an error which all share is told once."""
+        try:
+            yield
+        except BaseException:
+            # Lightning watches this list, and would kill this process too on finding a dead one there.
+            watched = getattr(self._first.strategy.launcher, "procs", [])
+            while watched:
+                process = watched.pop()
+                process.kill()
+                process.wait()
+            if not self._first.is_global_zero:
+                time.sleep(_SECONDS_TO_BE_STOPPED)
+            raise
+
+    def fit(self, stage: LightningModule, checkpoint: TimedCheckpoint, logged_steps: int) -> None:
+        """Trains the stage, going on from its checkpoint if there is one."""
         if isinstance(stage, TrainingStage):
             stage.accumulate = self.accumulate or stage.accumulate
             stage.clip = stage.clip if self.clip is None else self.clip
-        trainer = self.new([TimedCheckpoint(checkpoint, seconds)])
-        on_interrupt = signal.getsignal(signal.SIGINT)
+        trainer = self.new([checkpoint, InterruptOnSigterm()])
+        # What callbacks and `self.log` send to loggers goes on from the earlier stages' steps.
+        trainer.fit_loop.epoch_loop._batches_that_stepped = logged_steps
+        saved = from_first_process(lambda: checkpoint.file if checkpoint.file.exists() else None)
         try:
-            trainer.fit(
-                stage,
-                ckpt_path=from_first_process(lambda: checkpoint if checkpoint.exists() else None),
-                weights_only=True,
-            )
-        except SystemExit:
-            # Lightning answers Ctrl-C and SIGTERM by exiting, and leaves Ctrl-C ignored.
-            if threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGINT, on_interrupt)
+            trainer.fit(stage, ckpt_path=saved, weights_only=True)
+        except SystemExit:  # Lightning's answer to Ctrl-C
             raise KeyboardInterrupt from None
+        except MisconfigurationException as error:
+            raise NerDaError(f"The --trainer options cannot be used: {error}") from error
 
 
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Hides the advice that Lightning would repeat for every stage."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="(pytorch_lightning|lightning_fabric)")
-        try:
-            for logger in loggers:
-                logger.setLevel(logging.WARNING)
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+def _check(settings: Mapping[str, Any]) -> None:
+    """Refuses what would train nothing, never end, or be ignored."""
+    for name, instead in _REFUSED.items():
+        if settings.get(name) not in (None, 0, "norm"):
+            raise NerDaError(f"--trainer.{name} does not apply to stages. {instead}")
+    for name in ("max_steps", "max_epochs", "limit_train_batches", "accumulate_grad_batches"):
+        value = settings.get(name, 1)
+        if isinstance(value, int | float) and value <= 0 and not (value == -1 and name.startswith("max_")):
+            raise NerDaError(f"--trainer.{name} is {value}, and must be above 0.")
+    if settings.get("gradient_clip_val", 0) < 0:
+        raise NerDaError(
+            f"--trainer.gradient_clip_val is {settings['gradient_clip_val']}, and must be 0 or more."
+        )
