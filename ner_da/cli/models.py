@@ -7,24 +7,26 @@ from typing import TYPE_CHECKING
 
 from ner_da.cli.options import reading_options
 from ner_da.data.example import Example
+from ner_da.data.readers.files import STDIN
 from ner_da.data.sources import load_source
 
 if TYPE_CHECKING:
     from ner_da.inference.tagger import Tagger
 
-_PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
-
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         required=True,
         help="A run folder, a saved or exported tagger, or a token-classification model: a path or hub name.",
     )
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add_model_option(parser)
     parser.add_argument("--device", help="cpu, cuda or cuda:N. Default: a GPU, if there is one.")
     parser.add_argument(
         "--precision",
-        type=lambda name: _PRECISIONS.get(name, name),
         metavar="{32,bf16,16}",
         help="The number format. Default: the fastest safe one for the device.",
     )
@@ -45,6 +47,6 @@ def add_input_option(parser: argparse.ArgumentParser, split: str) -> None:
 
 
 def unlabeled_input(options: argparse.Namespace, split: str) -> Iterator[Example]:
-    """The input's texts. The first is read at once, so that a bad file fails before a model is loaded."""
+    """The input's texts. A file is opened at once, so that a bad one fails before a model is loaded."""
     texts = load_source(options.input, split, reading_options(options), labeled=False)
-    return chain(list(islice(texts, 1)), texts)
+    return texts if options.input == STDIN else chain(list(islice(texts, 1)), texts)

@@ -44,8 +44,8 @@ def loading_quietly(name: str) -> Iterator[None]:
         logging.set_tqdm_hook(None)
 
 
-def load_pretrained(name: str) -> Tagger:
-    source = str(Path(name).expanduser()) if name.startswith("~") else name
+def load_pretrained(source: str, name: str) -> Tagger:
+    """The model at `source`, a folder or a hub name, which the user knows as `name`."""
     with loading_quietly(name):
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         if config.is_encoder_decoder:

@@ -1,6 +1,7 @@
 """The saved form of a tagger: safetensors and JSON, so loading runs no code from it."""
 
 import json
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,9 +35,14 @@ def save_tagger(tagger: Tagger, folder: str | PathLike[str], overwrite: bool) ->
 @contextmanager
 def writing(tagger: Tagger, folder: Path, overwrite: bool, runtime: str) -> Iterator[Path]:
     """Writes all of a model folder but the encoder, which the block adds to the folder that it is given."""
+    folder = folder.expanduser()
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         if not (folder / MANIFEST).is_file():
             raise NerDaError(f"{folder} exists and is not a saved tagger. Choose a new folder.")
+        if runtime == "onnx" and (folder / "model.safetensors").exists():
+            raise NerDaError(
+                f"{folder} holds a model that can train, and an export cannot. Choose a new folder."
+            )
         if not overwrite:
             raise NerDaError(f"{folder} already holds a tagger. Choose a new folder, or ask to overwrite it.")
     with atomic(folder.resolve()) as scratch:
@@ -62,6 +68,10 @@ def writing(tagger: Tagger, folder: Path, overwrite: bool, runtime: str) -> Iter
         }
         (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8")
         (scratch / "README.md").write_text(model_card(tagger), encoding="utf-8")
+        for (
+            file
+        ) in scratch.iterdir():  # safetensors writes for its owner alone, and a server may be another user.
+            shutil.copymode(scratch / MANIFEST, file)
 
 
 def read_saved(folder: Path) -> tuple[str, Head, dict[str, Any]]:

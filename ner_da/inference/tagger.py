@@ -16,10 +16,10 @@ from torch import Tensor
 from ner_da.data.example import Entity, Example, Examples
 from ner_da.datamodules.tokenizer import WordTokenizer
 from ner_da.datamodules.windows import Windows
-from ner_da.errors import NerDaError, choices
+from ner_da.errors import NerDaError
 from ner_da.nn.batch import to_device
 from ner_da.nn.network import Network
-from ner_da.nn.precision import PRECISIONS, best_precision, default_device
+from ner_da.nn.precision import PRECISIONS, best_precision
 
 MAX_PIECES = 128
 
@@ -76,21 +76,32 @@ class Tagger:
         Args:
             name: A folder or a name on the Hugging Face hub.
             device: By default a GPU, if there is one.
-            precision: "32-true", "bf16-mixed" or "16-mixed"; by default the best for the device.
+            precision: "32", "bf16" or "16", or Lightning's name for one; by default the best for the device.
         """
         from ner_da.inference.loading import load_tagger
 
-        if precision is not None and precision not in PRECISIONS:
-            raise NerDaError(f"Unknown precision {precision!r}. {choices(precision, PRECISIONS)}")
-        tagger = load_tagger(name).to(device or default_device())
-        tagger.precision = precision
-        return tagger
+        return load_tagger(name, device, precision)
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> None:
         """Write safetensors and JSON that load offline. The folder appears whole or not at all."""
         from ner_da.inference.storage import save_tagger
 
         save_tagger(self, folder, overwrite)
+
+    def export(self, folder: str | PathLike[str], int8: bool = False, overwrite: bool = False) -> None:
+        """Write a model that `load` runs in ONNX Runtime on a CPU. It needs the `onnx` extra."""
+        from ner_da.inference.exporting import export
+
+        device = self.device
+        try:
+            export(self.to("cpu"), folder, int8, overwrite)
+        finally:
+            self.to(device)
+
+    def require_trained(self) -> None:
+        if not self.is_trained:
+            name = self.about.get("encoder", "This model")
+            raise NerDaError(f"{name} is an encoder with no entity types. Train it first with `ner-da fit`.")
 
     @property
     def types(self) -> list[str]:
@@ -122,9 +133,7 @@ class Tagger:
 
     def stream(self, texts: Iterable[str | Example]) -> Iterator[Example]:
         """`predict`, lazily and in flat memory."""
-        if not self.is_trained:
-            name = self.about.get("encoder", "This model")
-            raise NerDaError(f"{name} is an encoder with no entity types. Train it first with `ner-da fit`.")
+        self.require_trained()
         for chunk in self._chunks(map(as_example, texts)):
             found = iter(self._entities([example for example in chunk if example.starts]))
             for e in chunk:
@@ -158,7 +167,7 @@ class Tagger:
         encoder, device, count = self._encoder(), self.device, len(windows.word_counts)
         layout = encoder.layout(device, is_training=False)
         sentences, words, places = [], [], []
-        for chosen in windows.groups(_PASS_PIECES.get(device.type, _PASS_PIECES["other"]), layout):
+        for chosen in windows.groups(self._pass_pieces(), layout):
             pieces, index = windows.lay_out(chosen, layout)
             present = np.flatnonzero(index >= 0)
             pieces, wanted = to_device((pieces, torch.from_numpy(index[present])), device)
@@ -189,6 +198,9 @@ class Tagger:
                     start, end = example.starts[first], example.ends[last]
                     found[number].append(Entity(start, end, labels[kind], example.text[start:end], score))
             yield from map(tuple, found)
+
+    def _pass_pieces(self) -> int:
+        return _PASS_PIECES.get(self.device.type, _PASS_PIECES["other"])
 
     def _chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
         limit = _CHUNK_WORDS.get(self.device.type, _CHUNK_WORDS["other"])

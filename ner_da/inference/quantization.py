@@ -1,0 +1,68 @@
+"""An ONNX graph's linear layers in 8-bit integers.
+
+ONNX Runtime's own dynamic quantisation takes one scale for a whole batch, so a sentence's result would
+depend on its neighbours, and BERT's few huge activations would blur all others. Here each piece has a
+scale of its own, and each weight column too.
+"""
+
+import numpy as np
+import onnx
+from onnx import NodeProto, TensorProto, numpy_helper
+from onnx.helper import make_node, make_opsetid
+
+_RUNTIME_OPS = "com.microsoft"
+_CONSTANTS = {
+    "int8.last_axis": np.array([-1]),
+    "int8.step": np.array(1 / 127, np.float32),
+    "int8.tiny": np.array(1e-12, np.float32),
+    "int8.one": np.array(1, np.float32),
+    "int8.zero_point": np.array(128, np.uint8),
+}
+
+
+def quantize(model: onnx.ModelProto) -> None:
+    """Rewrites the model in place."""
+    graph = model.graph
+    tables = {t.name: t for t in graph.initializer if len(t.dims) == 2 and t.data_type == TensorProto.FLOAT}
+    arrays, nodes, quantized = dict(_CONSTANTS), [], set()
+    for node in graph.node:
+        if node.op_type == "MatMul" and node.input[1] in tables:
+            (values, weight), result = node.input, node.output[0]
+            if values not in quantized:  # Query, key and value share their input.
+                quantized.add(values)
+                nodes += _quantizing(values)
+            matrix = numpy_helper.to_array(tables[weight])
+            scales = np.maximum(np.abs(matrix).max(0), 1e-12) / 127
+            arrays |= {
+                f"{weight}.int8": np.round(matrix / scales).astype(np.int8),
+                f"{weight}.scales": scales,
+            }
+            inputs = [f"{values}.int8", f"{weight}.int8", "int8.one", f"{weight}.scales", "int8.zero_point"]
+            nodes.append(make_node("MatMulIntegerToFloat", inputs, [f"{result}.raw"], domain=_RUNTIME_OPS))
+            nodes.append(make_node("Mul", [f"{result}.raw", f"{values}.scales"], [result]))
+        elif node.op_type == "Gather" and node.input[0] in tables and node.input[1] == "input_ids":
+            table, result = node.input[0], node.output[0]
+            arrays[f"{table}.half"] = numpy_helper.to_array(tables[table]).astype(np.float16)
+            nodes.append(make_node("Gather", [f"{table}.half", "input_ids"], [f"{result}.half"]))
+            nodes.append(make_node("Cast", [f"{result}.half"], [result], to=TensorProto.FLOAT))
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    tensors = [*graph.initializer, *(numpy_helper.from_array(array, name) for name, array in arrays.items())]
+    for field, items in {"node": nodes, "initializer": [t for t in tensors if t.name in used]}.items():
+        graph.ClearField(field)
+        getattr(graph, field).extend(items)
+    model.opset_import.append(make_opsetid(_RUNTIME_OPS, 1))
+
+
+def _quantizing(values: str) -> list[NodeProto]:
+    """Nodes that give `VALUES.int8` and each row's scale, `VALUES.scales`."""
+    steps = {
+        "sizes": ("Abs", values),
+        "largest": ("ReduceMax", f"{values}.sizes", "int8.last_axis"),
+        "positive": ("Max", f"{values}.largest", "int8.tiny"),
+        "scales": ("Mul", f"{values}.positive", "int8.step"),
+        "scaled": ("Div", values, f"{values}.scales"),
+        "int8": ("QuantizeLinear", f"{values}.scaled", "int8.one", "int8.zero_point"),
+    }
+    return [make_node(op, inputs, [f"{values}.{name}"]) for name, (op, *inputs) in steps.items()]
