@@ -7,6 +7,7 @@ import torch
 from flair.data import Dictionary, Sentence
 from flair.embeddings import TransformerWordEmbeddings
 from flair.models import SequenceTagger
+
 from job import Job
 
 

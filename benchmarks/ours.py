@@ -4,9 +4,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from job import Job
 from pytorch_lightning import Callback
 
+from job import Job
 from ner_da import Tagger
 from ner_da.cli import main
 

@@ -8,9 +8,10 @@ from collections.abc import Callable
 import torch
 import torchcrf
 import transformers
-from job import DTYPES, Job
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer
+
+from job import DTYPES, Job
 
 PIPELINE_BATCH_SIZES = {"cpu": (1, 4, 16), "cuda": (16, 64, 256)}
 
@@ -152,7 +153,7 @@ def trainer(job: Job) -> None:
     """A softmax head and batches grouped by length."""
     rows, _ = _encoded(job)
     dataset = []
-    # Lengths are grouped within 50 batches, longest first: the timed steps must cover a whole number of such groups.
+    # Batches come sorted by length, so the timed steps must be exactly one pass over the data.
     timed = job.steps - job.warm_steps
     for row in random.Random(0).choices(rows, k=timed * job.batch_size):
         labels = dict(zip(row["firsts"], row["tags"], strict=True))

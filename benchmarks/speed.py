@@ -16,10 +16,10 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-import inputs
 import torch
-from job import DTYPES, Job
 
+import inputs
+from job import DTYPES, Job
 from ner_da.cli import main as ner_da
 from ner_da.nn.precision import best_precision, default_device
 

@@ -1,9 +1,9 @@
 """Fitting one stage alone, as a notebook would."""
 
-import tiny
 import torch
 from pytorch_lightning import Trainer
 
+import tiny
 from ner_da import CrossDomainDataModule, Tagger
 
 

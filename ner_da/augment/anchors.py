@@ -28,7 +28,9 @@ def swap_mentions(
     spans: list[Span] = []
     for first, last, label in example.word_spans():
         options = mentions.get(label)
-        mention = options[rng.integers(len(options))] if options and rng.random() < share else old[first:last]
+        mention = (
+            options[int(rng.integers(len(options)))] if options and rng.random() < share else old[first:last]
+        )
         words += old[position:first]
         spans.append((len(words), len(words) + len(mention), label))
         words += mention

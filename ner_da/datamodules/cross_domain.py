@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ner_da.data.example import Example, types_of
-from ner_da.data.readers import ReadOptions
+from ner_da.data.readers import ReadOptions, source_name
 from ner_da.data.types import match_types
 from ner_da.datamodules.base import Data, NERDataModule
 from ner_da.datamodules.domains import DomainDataModule, declaring_types, stream_all
@@ -87,8 +87,8 @@ class CrossDomainDataModule(NERDataModule):
         target_types, target_text = types_of(train), train
         if self.budget != 0 and train and not any(example.is_labeled for example in train):
             raise NerDaError(
-                f"The target, {self.target and self.target.splits['train']!s:.200}, has no labels that can be "
-                "read. If it is raw text, give it as --data.unlabeled; otherwise `ner-da check` shows why."
+                f"The target, {source_name(scored.splits['train'])}, has no labels that can be read. If it "
+                "is raw text, give it as --data.unlabeled; otherwise `ner-da check` shows what is wrong."
             )
         spare: list[Example] = []
         if not explicit_val and scored.catalogued and scored.catalogued.lacks_spare_text:
@@ -125,26 +125,26 @@ class CrossDomainDataModule(NERDataModule):
     def _read_sources(
         self, target_types: list[str], reserved: list[Example], target_text: list[Example], seed: int
     ) -> dict[str, list[Example]]:
-        """Each source under a name of its own, with its types called as the target or an earlier source does."""
+        """Each source as a set of its own, with the type names of the target or of an earlier source."""
         sets: dict[str, list[Example]] = {}
         known = list(target_types)
         for number, source in enumerate(self.sources, 1):
             everything = declaring_types(source.split("train"))
-            examples = _apart(source.name, everything, reserved + target_text, "the target's data")
+            examples = _apart(source.title, everything, reserved + target_text, "the target's data")
             if len(examples) <= (1 - _SAME_CORPUS) * len(everything):
-                log.warning(f"Left out the source {source.name}: its text is the target's own.")
+                log.warning(f"Left out the source {source.title}: its text is the target's own.")
                 continue
             if self.max_source is not None:
-                examples = capped_sample(examples, self.max_source, seed, f"sentences of {source.name}")
+                examples = capped_sample(examples, self.max_source, seed, f"sentences of {source.title}")
             types = types_of(everything)
             renames = {
                 old: new for old, new in match_types(types, known, self.type_map).items() if old != new
             }
             if renames:
-                log.info(f"Types of {source.name}: {', '.join(f'{a} as {b}' for a, b in renames.items())}.")
+                log.info(f"Types of {source.title}: {', '.join(f'{a} as {b}' for a, b in renames.items())}.")
                 examples = [example.renamed(renames) for example in examples]
             known += [name for name in types if name not in renames and name not in known]
-            name = f"source.{source.name}"
+            name = f"source.{source.title}"
             sets[f"{name}-{number}" if name in sets else name] = examples
         for old, new in self.type_map.items():
             if known and new not in known:

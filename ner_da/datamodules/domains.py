@@ -17,12 +17,14 @@ from ner_da.datamodules.base import Data, NERDataModule
 from ner_da.errors import log
 
 
+def _is_path(item: Any) -> bool:
+    """A list of strings is texts, unless it starts with a file. Path.exists would raise on a long text."""
+    return isinstance(item, PathLike) or (isinstance(item, str) and os.path.exists(item))  # noqa: PTH110
+
+
 def stream_all(source: Any, split: str, reading: ReadOptions, labeled: bool | None) -> Iterator[Example]:
     """The examples of anything that the readers take, or of a list of files."""
-    is_files = isinstance(source, list) and all(
-        isinstance(s, str | PathLike) and os.path.exists(s) for s in source
-    )
-    parts = source if is_files else [source]
+    parts = source if isinstance(source, list) and source and _is_path(source[0]) else [source]
     return chain.from_iterable(load_source(part, split, reading, labeled=labeled) for part in parts)
 
 
@@ -59,7 +61,7 @@ class DomainDataModule(NERDataModule):
         return named[0] if named and named[1] is None else None
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         train = self.splits["train"]
         return Path(train).stem.replace(":", "-") if isinstance(train, str | PathLike) else "examples"
 

@@ -50,7 +50,9 @@ class Comparison:
             options,
         )
         first = load_configs(recipes[:1])
-        common = {key: first[key] for key in ("encoder", "data", "trainer", "max_pieces") if key in first}
+        common: Config = {
+            key: first[key] for key in ("encoder", "data", "trainer", "max_pieces") if key in first
+        }
         self.configs = {name: load_configs([common, name]) for name in dict.fromkeys([*BASELINES, *recipes])}
         self._stages = {name for config in self.configs.values() for name in config["stages"]}
 

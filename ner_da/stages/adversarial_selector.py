@@ -25,7 +25,7 @@ _SHOWN = 8
 class AdversarialSelector(TaggerStage):
     """Trains a copy of the tagger against a domain discriminator, and hands on data, not weights.
 
-    With target labels it ranks the `candidates`. Without, it ranks the target text and pseudo-labels the best.
+    With target labels it ranks the `candidates`; without, the target text, whose best it pseudo-labels.
 
     Args:
         tagger: The tagger to start from, when the stage is fitted alone. It is left unchanged.

@@ -38,7 +38,7 @@ class Stage(Configurable):
     def let_go(self) -> None:
         """Drops what the stage holds once a Pipeline is done with it."""
 
-    def apply(self, data: NERDataModule) -> State:
+    def run_on(self, data: NERDataModule) -> State:
         """Runs a stage that does not train on its own, adding its products to the DataModule's sets."""
         state = lone_state(data)
         self.require_work(state)

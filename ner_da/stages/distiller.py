@@ -84,7 +84,7 @@ class Distiller(TaggerStage):
             teacher.release()
         tables = []
         for vote in zip(*votes, strict=True):
-            table = sum(vote)
+            table = np.sum(vote, 0)
             table[:, 0] *= self.outside_weight
             table = (table / table.max(1, keepdims=True)) ** (1 / self.temperature)
             tables.append(table / table.sum(1, keepdims=True))

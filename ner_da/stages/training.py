@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import torch
@@ -110,7 +112,8 @@ class TrainingStage(Stage, LightningModule):
         for batch, weight in step:
             with self.autocast():
                 loss = self.loss(batch)
-            terms = {"loss": loss} if isinstance(loss, Tensor) else {"loss": sum(loss.values()), **loss}
+            parts = {} if isinstance(loss, Tensor) else loss
+            terms = {"loss": loss if isinstance(loss, Tensor) else reduce(add, parts.values()), **parts}
             (terms["loss"] * weight * self.optimizer.loss_scale).backward()
             totals = {name: totals.get(name, 0) + weight * term.detach() for name, term in terms.items()}
         return totals
@@ -120,9 +123,9 @@ class TrainingStage(Stage, LightningModule):
 
     def autocast(self) -> torch.autocast:
         """The Trainer's mixed precision, without the cache of cast weights, which would outlive a step."""
-        is_mixed = self._dtype != torch.float32
+        is_mixed = self.compute_dtype != torch.float32
         return torch.autocast(
-            self.device.type, self._dtype if is_mixed else None, is_mixed, cache_enabled=False
+            self.device.type, self.compute_dtype if is_mixed else None, is_mixed, cache_enabled=False
         )
 
     def run(self, state: State) -> None:
@@ -154,7 +157,7 @@ class TrainingStage(Stage, LightningModule):
             return
         if self.trainer.precision not in PRECISIONS:
             raise NerDaError(f"Precision {self.trainer.precision} cannot train. Use {', '.join(PRECISIONS)}.")
-        self._dtype = PRECISIONS[self.trainer.precision]
+        self.compute_dtype = PRECISIONS[self.trainer.precision]
         if not self._is_in_pipeline:
             self.require_work(self.state)
         self.sentences_seen = 0
@@ -175,7 +178,7 @@ class TrainingStage(Stage, LightningModule):
         self._epoch_steps = min(per_epoch, self.total_steps) if has_epochs else self.total_steps
 
     def configure_optimizers(self) -> ClippedAdamW:
-        is_fp16 = self._dtype == torch.float16
+        is_fp16 = self.compute_dtype == torch.float16
         self.optimizer = ClippedAdamW(self.parameter_groups(), self.weight_decay, self.clip, is_fp16)
         return self.optimizer
 

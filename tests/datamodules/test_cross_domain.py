@@ -1,8 +1,8 @@
 import random
 
 import pytest
-import tiny
 
+import tiny
 from ner_da import CoNLLDataModule, CrossDomainDataModule, Example, NerDaError, Tagger
 from ner_da.data.corpora import load_corpus
 from ner_da.datamodules.language import language_of

@@ -49,7 +49,7 @@ def test_recipes_stand_beside_the_baselines_and_only_identical_work_is_reused(co
     assert compare(*one, "--stages.target.steps", "3")[1] == ["target"] * 3
     source = tmp_path / "source.conll"
     source.write_text(source.read_text().replace("Oslo", "Lima"))
-    assert compare(*one, "--stages.target.steps", "3")[1] == ["source", "target", "target"]
+    assert compare(*one, "--stages.target.steps", "3")[1] == ["source", *["target"] * 3]
 
 
 def test_a_reused_stage_gives_what_fit_gives(compare, encoder, files, tmp_path):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import tiny
 import torch
 from transformers import AutoModel
 
+import tiny
 from ner_da import Example, Tagger
 from ner_da.datamodules.batching import Batcher
 from ner_da.datamodules.streams import Stream

@@ -1,9 +1,9 @@
 import pytest
-import tiny
 import torch
-from fitting import fit, losses, two_domains, without_dropout
 
 import ner_da
+import tiny
+from fitting import fit, losses, two_domains, without_dropout
 from ner_da.stages.graphs import GraphedStep
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -1,8 +1,8 @@
 import pytest
-import tiny
 import torch
-from fitting import two_domains, weights
 
+import tiny
+from fitting import two_domains, weights
 from ner_da import FineTuner, Guard, Holdout, Pipeline, Stage
 
 

@@ -4,11 +4,11 @@ import copy
 
 import numpy as np
 import pytest
-import tiny
 import torch
-from fitting import fit, two_domains, weights, without_dropout
 
 import ner_da
+import tiny
+from fitting import fit, two_domains, weights, without_dropout
 from ner_da import AnchorAugmenter, CrossDomainDataModule, Example, FineTuner, Pipeline, Tagger
 from ner_da.augment.eda import distort
 from ner_da.evaluation.scores import score
@@ -20,7 +20,7 @@ FAST = {"batch_size": 16, "lr": 3e-3, "head_lr": 1e-2}
 def test_anchors_swap_entities_of_a_type_in_both_directions():
     source = [Example.from_words(["Ada", "left", "Lagos"], [(0, 1, "PER"), (2, 3, "LOC")])]
     target = [Example.from_words(["gg", "Omar", "Diaz", "of", "Acme"], [(1, 3, "PER"), (4, 5, "ORG")])]
-    made = AnchorAugmenter().apply(CrossDomainDataModule(source, target)).sets["augmented"]
+    made = AnchorAugmenter().run_on(CrossDomainDataModule(source, target)).sets["augmented"]
     assert [(e.text, [x.text for x in e.entities]) for e in made] == [
         *[("gg Ada of Acme", ["Ada", "Acme"])] * 4,
         *[("Omar Diaz left Lagos", ["Omar Diaz", "Lagos"])] * 2,
@@ -40,7 +40,7 @@ def test_eda_uses_synonyms_only_when_it_has_them():
 @pytest.mark.parametrize("budget", [0, 30])
 def test_the_selector_keeps_the_sentences_whose_domain_is_least_clear(trained, budget):
     data = two_domains(budget)
-    pool = AnchorAugmenter().apply(data).sets["augmented"] if budget else data.load().sets["unlabeled"]
+    pool = AnchorAugmenter().run_on(data).sets["augmented"] if budget else data.load().sets["unlabeled"]
     selector = fit(ner_da.AdversarialSelector(Tagger.load(trained), steps=10, rho=0.25), data)
     selected = data.load().sets["selected"]
     scores = sorted(selector.invariance(pool), reverse=True)

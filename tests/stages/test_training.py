@@ -3,12 +3,12 @@
 import copy
 
 import pytest
-import tiny
 import torch
-from fitting import fit, losses, two_domains, weights, without_dropout
 from pytorch_lightning import Trainer
 
 import ner_da
+import tiny
+from fitting import fit, losses, two_domains, weights, without_dropout
 from ner_da import CrossDomainDataModule, Example, FineTuner, NerDaError, Tagger
 from ner_da.evaluation.scores import score
 from ner_da.nn.encoder import Encoder
