@@ -18,11 +18,14 @@ from ner_da.stages.anchor_augmenter import AnchorAugmenter
 from ner_da.stages.base import Stage
 from ner_da.stages.distiller import Distiller
 from ner_da.stages.fine_tuner import FineTuner
+from ner_da.stages.generative_augmenter import GenerativeAugmenter
 from ner_da.stages.guard import Guard
 from ner_da.stages.holdout import Holdout
+from ner_da.stages.maml import MAMLMetaLearner
 from ner_da.stages.mean_teacher import MeanTeacher
 from ner_da.stages.mmd_adapter import MMDAdapter
 from ner_da.stages.progressive_distiller import ProgressiveDistiller
+from ner_da.stages.sentence_adapter import SentenceAdapter
 from ner_da.stages.state import State
 from ner_da.stages.tagging import TaggerStage
 from ner_da.stages.virtual_adversary import VirtualAdversary
@@ -38,8 +41,10 @@ __all__ = [
     "Entity",
     "Example",
     "FineTuner",
+    "GenerativeAugmenter",
     "Guard",
     "Holdout",
+    "MAMLMetaLearner",
     "MMDAdapter",
     "MSRADataModule",
     "MeanTeacher",
@@ -47,6 +52,7 @@ __all__ = [
     "Pipeline",
     "ProgressiveDistiller",
     "ReadOptions",
+    "SentenceAdapter",
     "Stage",
     "State",
     "Tagger",
