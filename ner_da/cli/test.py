@@ -10,7 +10,7 @@ from ner_da.cli.options import add_reading_options, reading_options
 from ner_da.data.example import types_of
 from ner_da.data.sources import load_source
 from ner_da.data.types import match_types
-from ner_da.errors import log
+from ner_da.errors import NerDaError, choices, log
 from ner_da.evaluation.scores import comparable, score
 from ner_da.evaluation.tables import score_table
 
@@ -26,8 +26,7 @@ def main(args: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="Print the score as JSON, in fractions.")
     parser.add_argument(
         "--type_map",
-        type=_pairs,
-        default={},
+        default="",
         metavar="MODEL=DATA,…",
         help="The data's names for the model's types, where they are not plain synonyms.",
     )
@@ -35,8 +34,9 @@ def main(args: list[str]) -> None:
     options = parser.parse_args(args)
     gold = list(load_source(options.input, "test", reading_options(options), labeled=True))
     tagger = load_model(options)
-    predicted = comparable(gold, tagger.predict(gold), options.type_map)
-    matched = match_types(tagger.types, types_of(gold), options.type_map).values()
+    type_map = _type_map(options.type_map, tagger.types, types_of(gold))
+    predicted = comparable(gold, tagger.predict(gold), type_map)
+    matched = match_types(tagger.types, types_of(gold), type_map).values()
     if missing := [name for name in types_of(gold) if name not in matched]:
         log.warning(
             f"The model does not tag {', '.join(missing)}. If it has other names for them, give --type_map."
@@ -48,6 +48,17 @@ def main(args: list[str]) -> None:
         Console().print(score_table(result, options.input))
 
 
-def _pairs(text: str) -> dict[str, str]:
-    pairs = (pair.replace(":", "=").split("=") for pair in text.strip("{}").split(","))
-    return {old.strip(" '\""): new.strip(" '\"") for old, new in pairs}
+def _type_map(text: str, model_types: list[str], data_types: list[str]) -> dict[str, str]:
+    """Pairs as A=B,C=D, or as the mapping that `fit` takes."""
+    pairs = {}
+    for pair in filter(str.strip, text.strip("{}").split(",")):
+        names = [name.strip(" '\"") for name in pair.split("=" if "=" in pair else ":")]
+        if len(names) != 2:
+            raise NerDaError(f"--type_map has {pair!r}, and takes MODEL=DATA pairs such as LOC=city.")
+        for name, known, owner in zip(names, (model_types, data_types), ("model", "data"), strict=True):
+            if name not in known:
+                raise NerDaError(
+                    f"--type_map names {name!r}, which the {owner} lacks. {choices(name, known)}"
+                )
+        pairs[names[0]] = names[1]
+    return pairs

@@ -45,8 +45,9 @@ class OnnxEncoder(nn.Module):
         options.intra_op_num_threads = 1  # Whole runs in parallel scale better than each step of one.
         options.enable_mem_pattern = False  # It would keep a plan for every shape.
         options.log_severity_level = 3
-        # Without VNNI, x86's fastest 8-bit product overflows.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if not any(map(torch.cpu.get_capabilities().get, ("avx_vnni", "avx512_vnni"))):
+            # There x86's fastest 8-bit product overflows. The exact one runs at half the speed.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         try:
             self.session = onnxruntime.InferenceSession(
                 file, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOW_FUSIONS

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -22,7 +23,6 @@ from ner_da.nn.network import Head, Network
 BILSTM = "bilstm"
 
 _OPENING, _CONTINUING = "BSU", "IMEL"
-_WEIGHTS: dict[str, Any] = {"dtype": torch.float32, "trust_remote_code": False}
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def loading_quietly(name: str) -> Iterator[None]:
     logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
     try:
         yield
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise NerDaError(
             f"Cannot load the model {name!r}: {reason}\nGive a folder with a model in it, or the name of "
@@ -55,9 +55,9 @@ def load_pretrained(source: str, name: str) -> Tagger:
             raise ValueError("it has no tokenizer.json or vocabulary that the tokenizers library reads.")
         tokenizer = WordTokenizer.from_transformers(pieces)
         if not any(kind.endswith("ForTokenClassification") for kind in config.architectures or ()):
-            encoder = Encoder(_without_pooler(AutoModel.from_pretrained(source, **_WEIGHTS)))
+            encoder = Encoder(_without_pooler(_complete(AutoModel, source)))
             return Tagger(Network(encoder, Head(encoder.width, [])), tokenizer, about={"encoder": name})
-        model = AutoModelForTokenClassification.from_pretrained(source, **_WEIGHTS)
+        model = _complete(AutoModelForTokenClassification, source)
     head = _imported_head(name, model.classifier, config.id2label)
     encoder = Encoder(_without_pooler(model.base_model), neck=getattr(model, "head", None))
     return Tagger(Network(encoder, head), tokenizer, is_trained=True, about={"encoder": name})
@@ -79,13 +79,23 @@ def save_encoder(encoder: Encoder, folder: Path) -> None:
 
 def load_encoder(folder: Path) -> Encoder:
     with loading_quietly(str(folder)):
-        model = _without_pooler(AutoModel.from_pretrained(folder, use_safetensors=True, **_WEIGHTS))
+        model = _without_pooler(_complete(AutoModel, folder, use_safetensors=True))
         neck = None
         if (folder / "neck.safetensors").exists():
             with torch.device("meta"):
                 neck = AutoModelForTokenClassification.from_config(model.config).head
             neck.load_state_dict(load_file(folder / "neck.safetensors"), assign=True)
     return Encoder(model, neck)
+
+
+def _complete(kind: Any, source: str | Path, **options: Any) -> Any:
+    """The model in fp32. transformers would fill the weights that its files lack with random numbers."""
+    model, report = kind.from_pretrained(
+        source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True, **options
+    )
+    if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):
+        raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}.")
+    return model
 
 
 def _without_pooler(model: Any) -> Any:

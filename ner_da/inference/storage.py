@@ -83,6 +83,10 @@ def read_saved(folder: Path) -> tuple[str, Head, dict[str, Any]]:
                 f"{folder} has format version {manifest['format_version']}, and this release of ner-da "
                 f"reads up to {FORMAT_VERSION}. Upgrade ner-da to load it."
             )
+        if manifest["runtime"] not in ("torch", "onnx"):
+            raise NerDaError(
+                f"{folder} is for the runtime {manifest['runtime']!r}. Upgrade ner-da to load it."
+            )
         for name, checksum in manifest["crc32"].items():
             file = folder / Path(name).name
             if not file.is_file() or _checksum(file) != checksum:
