@@ -86,8 +86,8 @@ class InnerOptimizer:
                 sgd(weights, gradients[part], [], weight_decay=0, momentum=0, dampening=0, nesterov=False,
                     **options)  # fmt: skip
             else:
-                adamw(weights, gradients[part], self._means[part], self._squares[part], [], self._counts[part],
-                      amsgrad=False, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON,
+                adamw(weights, gradients[part], self._means[part], self._squares[part], [],
+                      self._counts[part], amsgrad=False, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON,
                       weight_decay=self.weight_decay, capturable=norm.is_cuda, **options)  # fmt: skip
         return norm
 

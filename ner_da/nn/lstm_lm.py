@@ -28,9 +28,9 @@ class LSTMLanguageModel(nn.Module):
         self.lstm = nn.LSTM(embedding_size, width, batch_first=True)
         self.head = nn.Linear(width, tokens)
 
-    def forward(self, input_ids: Tensor, past_key_values: Memory | None = None, **_: Any) -> dict[str, Any]:
+    def forward(self, input_ids: Tensor, cache: Memory | None = None, **_: Any) -> dict[str, Any]:
         # Not every device has a half-precision LSTM.
         with torch.autocast(input_ids.device.type, enabled=False):
             vectors = self.dropout(self.embeddings(input_ids))
-            vectors, states = self.lstm(vectors, past_key_values and past_key_values.states)
-        return {"logits": self.head(self.dropout(vectors)), "past_key_values": Memory(states)}
+            vectors, states = self.lstm(vectors, cache and cache.states)
+        return {"logits": self.head(self.dropout(vectors)), "cache": Memory(states)}

@@ -101,11 +101,15 @@ class Learner:
 
 
 class MetaLearner(Learner):
-    """Sums tasks' meta-gradients. Each method takes a support and a query set, and returns both losses."""
+    """Sums tasks' meta-gradients. Each method takes a support and a query set, and returns both losses.
 
-    def __init__(self, network: Network, *args: Any, **kwargs: Any) -> None:
+    Args:
+        trained: The weights that get a meta-gradient; by default all that are trainable.
+    """
+
+    def __init__(self, network: Network, *args: Any, trained: Sequence[Tensor] = (), **kwargs: Any) -> None:
         super().__init__(network, *args, **kwargs)
-        self.trained = [weight for weight in network.parameters() if weight.requires_grad]
+        self.trained = list(trained) or [weight for weight in network.parameters() if weight.requires_grad]
         self.sums = {weight: torch.zeros_like(weight) for weight in self.trained}
         self.query_step = self.from_host(self._query_step)
 

@@ -3,9 +3,13 @@
 from collections.abc import Collection
 from enum import IntEnum
 from itertools import product
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+# transformers has renamed it between releases.
+_CACHE_NAMES = ("cache", "past_key_values")
 
 
 class Kind(IntEnum):
@@ -77,16 +81,11 @@ def sample(
     rows = torch.arange(count, device=device)
     states, tokens = torch.zeros_like(rows), torch.full((count, 1), opening, device=device)
     finished: list[list[int] | None] = [None] * count
-    cache = None
+    caches: dict[str, Any] = {}
     for _ in range(max_tokens):
         # A model that returns no cache reads its whole text again.
-        inputs = (
-            {"input_ids": tokens[:, -1:], "past_key_values": cache}
-            if cache is not None
-            else {"input_ids": tokens}
-        )
-        output = model(**inputs, use_cache=True)
-        cache = output.get("past_key_values")
+        output = model(input_ids=tokens[:, -1:] if caches else tokens, use_cache=True, **caches)
+        caches = {name: output[name] for name in _CACHE_NAMES if name in output.keys()}  # noqa: SIM118
         scores = output["logits"][:, -1].float().masked_fill_(grammar.forbidden(states), -torch.inf)
         chosen = _choose(scores, temperature, top_k, generator)
         states, tokens = grammar.advance(states, chosen), torch.cat([tokens, chosen[:, None]], 1)
@@ -98,7 +97,7 @@ def sample(
             if not len(going):
                 break
             rows, states, tokens = rows[going], states[going], tokens[going]
-            if cache is not None:
+            for cache in caches.values():
                 cache.reorder_cache(going)
     return finished
 

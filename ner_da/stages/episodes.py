@@ -90,8 +90,8 @@ class ShotEpisodes:
     def check(self, task: Task) -> None:
         if len(types := self._types(task)) < self.ways:
             raise NerDaError(
-                f"The task {task.name} is too small for {self.ways}-way {self.shots}-shot episodes: they need "
-                f"{self.ways} types with {2 * self.shots} sentences each, and it has {len(types)}. "
+                f"The task {task.name} is too small for {self.ways}-way {self.shots}-shot episodes: "
+                f"they need {self.ways} types with {2 * self.shots} sentences each, and it has {len(types)}. "
                 "Lower the stage's ways or shots, or set ways to null for plain batches."
             )
 

@@ -196,7 +196,7 @@ class GenerativeAugmenter(TrainingStage):
 def _report(key: str, counts: dict[str, Any]) -> None:
     dropped = counts["dropped"]
     reasons = ", ".join(f"{fault} {number:,}" for fault, number in dropped.items() if number) or "none"
-    line = f"Generated {counts['kept']:,} sentences for {key} from {counts['sampled']:,} samples; dropped: {reasons}."
+    line = f"Kept {counts['kept']:,} of {counts['sampled']:,} samples for {key}; dropped: {reasons}."
     if counts["kept"] == counts["wanted"]:
         log.info(line)
     else:

@@ -27,7 +27,7 @@ class GeneratorVocabulary:
     def __init__(
         self, words: Iterable[str], types: Sequence[str], openings: int, backend: Tokenizer | None = None
     ) -> None:
-        self.backend = backend
+        self.backend: Any = backend
         self.kinds: list[int] = []
         self.origins: list[list[int]] = []
         self._values: list[Any] = []
@@ -88,7 +88,6 @@ class GeneratorVocabulary:
         return [self._add(Kind.WORD, word, pieces)]
 
     def _kind(self, piece: int) -> Kind:
-        assert self.backend is not None
         name = self.backend.id_to_token(piece)
         if prefix := getattr(self.backend.model, "continuing_subword_prefix", None):
             return Kind.LATER_PIECE if name.startswith(prefix) else Kind.FIRST_PIECE
@@ -98,6 +97,5 @@ class GeneratorVocabulary:
 
     def _text(self, pieces: list[int]) -> str:
         """The word that the pieces spell, or nothing if they spell no single word."""
-        assert self.backend is not None
         text = self.backend.decode(pieces, skip_special_tokens=True).removeprefix(" ")
         return text if text.isprintable() and " " not in text and _BROKEN not in text else ""

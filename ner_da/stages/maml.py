@@ -154,8 +154,10 @@ class MAMLMetaLearner(TaggerStage):
             self.weight_decay,
             self.clip,
         )
+        # Reptile learns nothing about the other weights, which must then not decay.
+        trained = inner.weights if self.method == "reptile" else []
         self.learner = MetaLearner(
-            self.network, inner, self.inner_steps, self.autocast, self.optimizer.loss_scale
+            self.network, inner, self.inner_steps, self.autocast, self.optimizer.loss_scale, trained=trained
         )
         is_alone_on_gpu = self.device.type == "cuda" and self.trainer.world_size == 1
         if self.cuda_graphs and is_alone_on_gpu and self.batcher.layout == "rows":

@@ -88,7 +88,7 @@ class SentenceAdapter(Stage):
         support: Sequence[Example] | str | PathLike[str],
         texts: Iterable[str | Example],
     ) -> Examples:
-        """Tags each text after adapting a copy of the tagger, without dropout, to its neighbours in `support`.
+        """Tags each text with a copy of the tagger, adapted without dropout to its neighbours.
 
         Args:
             support: Labelled examples, or a file of them.
