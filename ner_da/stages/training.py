@@ -15,6 +15,7 @@ from ner_da.nn.batch import to_device
 from ner_da.nn.precision import PRECISIONS
 from ner_da.stages.base import Stage, lone_state
 from ner_da.stages.graphs import GraphedStep
+from ner_da.stages.heap import keep_freed_memory
 from ner_da.stages.optimizer import ClippedAdamW
 from ner_da.stages.state import State
 
@@ -193,6 +194,7 @@ class TrainingStage(Stage, LightningModule):
         return batch  # The step does it: a graph copies into tensors of its own.
 
     def on_train_start(self) -> None:
+        keep_freed_memory(self.device.type == "cpu")
         self._pending: list[Tensor] = []
         self._graphed: GraphedStep | None = None
         is_worth_it = self.cuda_graphs and self.total_steps >= _MIN_GRAPHED_STEPS
@@ -263,5 +265,6 @@ class TrainingStage(Stage, LightningModule):
         self._graphed = None
         if self._is_in_pipeline:
             self.optimizer.state.clear()  # Lightning would copy it to the host.
+        keep_freed_memory(False)
         self.eval()
         self.finish()
