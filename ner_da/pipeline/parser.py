@@ -16,7 +16,7 @@ from ner_da.datamodules.domains import DomainDataModule
 from ner_da.errors import NerDaError
 from ner_da.pipeline.arguments import DATA_NAMES, one_value, read_options, split_configs, split_overrides
 from ner_da.pipeline.classes import allow_imports, build_input, import_class
-from ner_da.pipeline.parser_errors import bad_value, unknown_option
+from ner_da.pipeline.parser_errors import bad_value, first_cause, unknown_option
 from ner_da.pipeline.pipeline import Pipeline
 from ner_da.pipeline.recipes import Config, override, preset_names
 from ner_da.pipeline.saved_config import as_yaml, config_of
@@ -112,9 +112,9 @@ class FitCLI(LightningCLI):
 
     def instantiate_classes(self) -> None:
         try:
-            built = self.parser.instantiate_classes(self.config)
+            built = self.parser.instantiate(self.config)
         except Exception as error:  # A logger or a callback refuses its arguments in its own way.
-            raise NerDaError(f"The options cannot be used: {error}") from error
+            raise first_cause(error) from error
         settings = {key: value for key, value in built.as_dict().items() if key not in ("config", *_GROUPS)}
         settings["seed"] = settings.pop("seed_everything")
         defaults = self.parser.get_defaults().trainer
@@ -125,7 +125,7 @@ class FitCLI(LightningCLI):
             data=self.own_data or self._data(built.data.as_dict()),
             **{**settings, **self.inputs},
         )
-        written = yaml.safe_load(self.parser.dump(self.config, skip_none=False))["trainer"]
+        written = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))["trainer"]
         self.pipeline.trainer_config = {key: written[key] for key in changed}
         if "print_config" in dict(self.options):
             print(as_yaml({"output_dir": self.pipeline.output_dir, **config_of(self.pipeline)}), end="")
@@ -144,8 +144,12 @@ class FitCLI(LightningCLI):
 
 
 def _unwrap_data(recipe: Config) -> Any:
-    """Handles `data: {class_path: …}`. Returns the DataModule if it is no CrossDomainDataModule or part of one."""
+    """Handles `data: {class_path: …}`. Returns a DataModule that cannot serve as a target."""
     data = recipe["data"] = dict(recipe.get("data") or {})
+    if not isinstance(data.get("reading", {}), Mapping):
+        raise NerDaError(
+            f"The config's data.reading is {data['reading']!r}, and must be a mapping of settings."
+        )
     if "class_path" not in data:
         return None
     module = {key: data.pop(key) for key in ("class_path", "init_args") if key in data}

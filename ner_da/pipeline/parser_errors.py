@@ -28,6 +28,12 @@ def unknown_option(name: str, known: Iterable[str]) -> NerDaError:
     return NerDaError(f"Unknown option --{name}. {choices(parts[depth], names)}")
 
 
+def first_cause(error: Exception) -> NerDaError:
+    """From an error in building the Trainer's objects."""
+    listed = re.findall(r"^ *- (?!Expected a|Not a valid|Does not validate)(.+)", str(error), re.MULTILINE)
+    return NerDaError(f"The --trainer options cannot be used: {listed[0] if listed else error}")
+
+
 def bad_value(message: str) -> NerDaError:
     """From the text of jsonargparse's error."""
     if missing := re.match(r"the following arguments are required: (\S.*)", message):

@@ -33,8 +33,8 @@ class Pipeline:
 
     Args:
         stages: The stages in order, as a list or by name.
-        encoder: A hub name or a folder: an encoder, or a trained tagger, which stands in for the source stage.
-            "bilstm" trains a BiLSTM from nothing. By default an encoder that suits the data's language.
+        encoder: A hub name or a folder: an encoder, or a trained tagger, which stands in for the source
+            stage. "bilstm" trains a BiLSTM from nothing. By default an encoder that suits the language.
         output_dir: The run folder, which must be new or empty; by default one under runs/.
         resume: Go on with the unfinished run in `output_dir`.
         keep_types: Also tag the types that only the source or the trained encoder has.
@@ -93,7 +93,8 @@ class Pipeline:
         trainer = dict(settings.pop("trainer", None) or {})
         objects = {key: trainer.pop(key) for key in list(trainer) if not _is_config(trainer[key])}
         with quiet_lightning():
-            pipeline = FitCLI(load_configs([*configs, {**settings, "trainer": trainer}])).pipeline
+            recipe = load_configs([*configs, {**settings, "trainer": trainer}])
+            pipeline = FitCLI({**recipe, "data": {}} if data else recipe).pipeline
         pipeline.trainer |= objects
         pipeline.data = data or pipeline.data
         return pipeline

@@ -50,8 +50,9 @@ def check_stages(stages: Mapping[str, Stage], state: State) -> None:
 def first_tagger(encoder: str | PathLike[str] | Tagger | None, state: State) -> Tagger:
     text = state.examples("labeled", "unlabeled") or state.examples("source")
     no_labels = NerDaError(
-        "There is no labelled data to learn from. Give --data.source, or --data.target with a budget above 0, "
-        "or a trained model as --encoder. `ner-da fit --config quickstart` runs on a built-in sample."
+        "There is no labelled data to learn from. Give --data.source, or --data.target with a budget "
+        "above 0, or a trained model as --encoder. "
+        "`ner-da fit --config quickstart` runs on a built-in sample."
     )
     has_labels = any(example.entities for example in state.examples("source", "labeled"))
     if encoder is None:
