@@ -123,6 +123,7 @@ def main() -> None:
     # Contenders print too: keep standard output for the table.
     options.table = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # Otherwise an import could break CUDA in the forks.
     multiprocessing.set_forkserver_preload(
         ["ours", "peers", "ner_da.cli.fit", "transformers.trainer", "transformers.pipelines"]
     )

@@ -18,7 +18,7 @@ def squared_mmd(vectors: Tensor, source: Tensor, target: Tensor) -> Tensor:
         vectors, source, target, used = vectors[used], source[:, used], target[:, used], used[used]
     sides = torch.stack([source, target]).to(vectors.dtype)
     sizes = sides.sum(-1, keepdim=True)
-    weights = (sides / sizes.clamp_min(1)).diff(dim=0)[0] * (sizes.prod(0) > 0)
+    weights = (sides / sizes.clamp_min(1)).diff(dim=0)[0] * (sizes > 0).all(0)
     share = (used / used.sum().clamp_min(1)).to(vectors.dtype)
     with torch.autocast(vectors.device.type, enabled=False):
         centred = vectors - share @ vectors.detach()
