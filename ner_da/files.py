@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,8 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+    """Arrays, tensors and their scalars are written as lists and numbers."""
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, default=methodcaller("tolist")) + "\n")
 
 
 def read_json(path: Path) -> Any:

@@ -76,6 +76,8 @@ def split_overrides(options: Sequence[Option]) -> tuple[list[Config], list[Optio
             case ["data", key] if key in DATA_NAMES:
                 named = [_named(name, one_value(name, [value])) for value in values or [""]]
                 configs.append({"data": {key: named if len(named) > 1 else named[0]}})
+            case ["data", "source+"]:
+                raise NerDaError("--data.source+ cannot add a source. List them all: --data.source A B.")
             case ["data", key, *_, setting] if key in DATA_NAMES:
                 value = _structured(name, one_value(name, values))
                 module = {setting: value} if setting == "class_path" else {"init_args": {setting: value}}

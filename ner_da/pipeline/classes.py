@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import date
 from importlib import import_module
 from pathlib import Path
@@ -17,9 +17,10 @@ from ner_da.errors import NerDaError, choices
 T = TypeVar("T")
 
 
-def allow_imports(folders: Iterable[str]) -> None:
+def allow_imports(folders: Any) -> None:
     """Lets configs name classes in these folders and in the working one. Installed packages come first."""
-    sys.path += [folder for folder in (str(Path.cwd()), *folders) if folder not in sys.path]
+    folders = folders if isinstance(folders, list) else [folders]
+    sys.path += [folder for folder in map(str, (Path.cwd(), *folders)) if folder not in sys.path]
 
 
 def import_class(path: Any, base: type[T], where: str) -> type[T]:

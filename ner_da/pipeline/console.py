@@ -15,6 +15,11 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedC
 from ner_da.errors import log
 
 
+def is_first_process() -> bool:
+    """Known from the environment, even before the processes are connected."""
+    return getattr(rank_zero_only, "rank", 0) == 0
+
+
 class StageProgress(Callback):
     """A bar for each stage."""
 
@@ -42,7 +47,8 @@ class StageProgress(Callback):
         if hasattr(self, "bar") and self.bar.live.is_started:
             self.bar.stop()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 @contextmanager
@@ -67,7 +73,7 @@ def first_process_speaks() -> Iterator[None]:
     level = log.level
     handlers = [] if log.hasHandlers() else [logging.StreamHandler()]
     log.handlers += handlers
-    log.setLevel((level or logging.INFO) if rank_zero_only.rank == 0 else logging.ERROR)
+    log.setLevel((level or logging.INFO) if is_first_process() else logging.ERROR)
     try:
         yield
     finally:

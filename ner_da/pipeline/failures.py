@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback
-from pytorch_lightning.utilities import rank_zero_only
 
 from ner_da.errors import NerDaError
+from ner_da.pipeline.console import is_first_process
 from ner_da.pipeline.folder import RunFolder
 
 _NO_MEMORY = ("can't allocate memory", "out of memory")
@@ -26,7 +26,7 @@ def explaining_failure(folder: RunFolder) -> Iterator[None]:
         yield
     except (Exception, KeyboardInterrupt) as error:
         try:
-            is_saved = rank_zero_only.rank == 0 and folder.publish_model()
+            is_saved = is_first_process() and folder.publish_model()
         except OSError:
             is_saved = False
         kept = f"The last finished stage's model is in {folder.model}. " if is_saved else ""

@@ -1,5 +1,6 @@
 """The run folder: what a fit leaves behind, and what lets it go on after a crash."""
 
+import copy
 import json
 import os
 import shutil
@@ -98,7 +99,13 @@ class RunFolder:
     def open(self, config: Mapping[str, Any], data: str, resume: bool) -> dict[str, Any]:
         """Starts the run, or checks that it is the one that was started. Returns its progress."""
         self.refuse_if_taken(resume)
-        progress = {"format_version": FORMAT_VERSION, "data": data, "models": {}, "sets": {}, "done": []}
+        progress: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "data": data,
+            "models": {},
+            "sets": {},
+            "done": [],
+        }
         if not self.config.exists():
             write_text(self.config, as_yaml(config))
         elif changes := experiment_changes(yaml.safe_load(self.config.read_bytes()), config):
@@ -127,7 +134,7 @@ class RunFolder:
 
     def commit(self, name: str, state: State, models: list[str], sets: list[str]) -> dict[str, Any]:
         """Saves what a stage wrote, and only then counts it as done. Returns the new progress."""
-        progress = json.loads(json.dumps(self.progress))
+        progress = copy.deepcopy(self.progress)
         for number, model in enumerate(models):
             progress["models"][model] = place = f"{name}.model-{number}"
             state.models[model].save(self.checkpoints / place, overwrite=True)

@@ -21,6 +21,8 @@ def unknown_option(name: str, known: Iterable[str]) -> NerDaError:
     parts = name.split(".")
     depth = max(n for n in range(len(parts)) if any(path[:n] == parts[:n] and path[n:] for path in paths))
     names = dict.fromkeys(path[depth] for path in paths if path[:depth] == parts[:depth] and path[depth:])
+    if parts[depth] in names:
+        return NerDaError(f"--{name} is a group of options. Set each as --{name}.NAME VALUE.")
     if parts[:depth] == ["stages"]:
         return NerDaError(f"--{name}: the recipe has no stage {parts[1]!r}. {choices(parts[1], names)}")
     if elsewhere := [f"--{'.'.join(path)}" for path in paths if path[-1] == parts[-1] and not depth]:
@@ -30,8 +32,9 @@ def unknown_option(name: str, known: Iterable[str]) -> NerDaError:
 
 def first_cause(error: Exception) -> NerDaError:
     """From an error in building the Trainer's objects."""
-    listed = re.findall(r"^ *- (?!Expected a|Not a valid|Does not validate)(.+)", str(error), re.MULTILINE)
-    return NerDaError(f"The --trainer options cannot be used: {listed[0] if listed else error}")
+    causes = re.findall(r"Problem with given class_path '[^']+':\s+(.+)", str(error))
+    causes += re.findall(r"^ *- (?!Expected a|Not a valid|Does not validate)(.+)", str(error), re.MULTILINE)
+    return NerDaError(f"The --trainer options cannot be used: {causes[0] if causes else error}")
 
 
 def bad_value(message: str) -> NerDaError:
@@ -40,6 +43,8 @@ def bad_value(message: str) -> NerDaError:
         return NerDaError(f"--{missing[1].replace(', ', ' and --')} must be given.")
     key = re.search(r'Parser key "([^"]+)"', message)
     option = f"--{key[1]}" if key else "An option"
+    if "Unable to load config" in message:
+        return NerDaError(f"{option} is a group of options. Set each as {option}.NAME VALUE.")
     if problems := re.findall(r"Problem with given class_path '([^']+)':\s+(.+)", message):
         return NerDaError(f"{option}: {problems[-1][0]} cannot be built: {problems[-1][1].rstrip('.')}.")
     if name := re.search(r"Expected a dot import path string: (.+)", message):

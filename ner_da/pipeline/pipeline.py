@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning.utilities import rank_zero_only
 
 from ner_da.configurable import plain
 from ner_da.datamodules.base import NERDataModule
 from ner_da.errors import NerDaError, log
-from ner_da.pipeline.console import first_process_speaks, quiet_lightning
+from ner_da.inference.tagger import Tagger
+from ner_da.pipeline.console import first_process_speaks, is_first_process, quiet_lightning
 from ner_da.pipeline.failures import interruptible
 from ner_da.pipeline.fitting import Fitting
 from ner_da.pipeline.folder import RunFolder
@@ -71,6 +71,9 @@ class Pipeline:
         if not isinstance(stages, Mapping):
             stages = {f"{type(stage).__name__}_{number}": stage for number, stage in enumerate(stages, 1)}
         check_recipe(stages)
+        for name, value in {"encoder": encoder, "output_dir": output_dir}.items():
+            if not isinstance(value, str | PathLike | Tagger | None):
+                raise NerDaError(f"--{name} is {value!r:.80}, and must be one name or folder.")
         if resume and output_dir is None:
             raise NerDaError("--resume needs the --output_dir of the run to go on with.")
         if max_pieces is not None and max_pieces < 16:
@@ -108,7 +111,7 @@ class Pipeline:
             )
         with quiet_lightning(), first_process_speaks(), interruptible():
             trainers = Trainers(self.trainer)
-            if self.output_dir is not None and rank_zero_only.rank == 0:
+            if self.output_dir is not None and is_first_process():
                 RunFolder(Path(self.output_dir).expanduser()).refuse_if_taken(self.resume)
             tracker = Tracker(trainers.given_loggers, self.wandb, self.log_predictions, self.wandb_group)
             state = self.start(data)

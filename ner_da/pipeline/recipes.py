@@ -18,6 +18,20 @@ _PACKAGE = Path(__file__).parent.parent
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
+class _Loader(yaml.SafeLoader):
+    """Keys are text, even `NO`, and none may stand twice: YAML would silently drop the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.YAMLError(f"{key.value!r} stands twice, on line {key.start_mark.line + 1}.")
+                seen.add(key.value)
+                key.tag = self.DEFAULT_SCALAR_TAG
+        return super().construct_mapping(node, deep)
+
+
 def preset_names() -> list[str]:
     """Every preset. A file whose name starts with `_` holds shared settings and is no preset."""
     files = (file for file in PRESETS.rglob("*.yaml") if not file.name.startswith("_"))
@@ -69,7 +83,7 @@ def _layers(
         file = _find(str(config), folder, trail)
         where, folder, trail = str(file), file.parent, (*trail, file)
         try:
-            config = yaml.safe_load(file.read_bytes()) or {}
+            config = yaml.load(file.read_bytes(), _Loader) or {}
         except (yaml.YAMLError, RecursionError) as error:
             raise NerDaError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     stages = config.get("stages") or {} if isinstance(config, Mapping) else None
@@ -103,7 +117,7 @@ def _stage(stage: Any, name: str, where: str) -> Config | None:
     """A stage's settings may stand beside its class_path or, as LightningCLI has it, under init_args."""
     if stage is None:
         return None
-    settings = {"class_path": stage} if isinstance(stage, str) else stage
+    settings: Any = {"class_path": stage} if isinstance(stage, str) else stage
     if not isinstance(settings, Mapping) or not isinstance(settings.get("init_args") or {}, Mapping):
         raise NerDaError(f"In {where}, the stage {name!r} must be a mapping of its class_path and settings.")
     own = {key: value for key, value in settings.items() if key == "class_path"}

@@ -56,7 +56,8 @@ def experiment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[s
 
 def _stage_config(stage: Stage) -> Config:
     config = stage.as_config()
-    settings = {**_defaults(type(stage)), **config["init_args"]}
+    kind: type = type(stage)
+    settings = {**_defaults(kind), **config["init_args"]}
     settings.pop("tagger", None)
     # A word such as `source` names a set, even if a folder of that name is at hand.
     paths = {

@@ -27,6 +27,8 @@ def check_recipe(stages: Mapping[str, Stage]) -> None:
             raise NerDaError(
                 f"The stage {name!r} is a {type(stage).__name__}, which does not extend ner_da.Stage."
             )
+        if type(stage).run is Stage.run:
+            raise NerDaError(f"The stage {name!r} is a {type(stage).__name__}, which defines no `run`.")
         reads, writes = stage.models_used()
         for model in reads:
             if model not in known:

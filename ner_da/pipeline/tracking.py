@@ -5,11 +5,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
-from pytorch_lightning.utilities import rank_zero_only
 
 from ner_da.errors import NerDaError
 from ner_da.evaluation.scores import Score
 from ner_da.pipeline import wandb_run
+from ner_da.pipeline.console import is_first_process
 from ner_da.pipeline.folder import RunFolder
 from ner_da.pipeline.run import Run
 
@@ -32,7 +32,7 @@ class Tracker:
             self.loggers.append(self.wandb)
         if log_predictions and self.wandb is None:
             raise NerDaError("--log_predictions sends sentences to Weights & Biases, so it needs --wandb.")
-        if self.wandb is not None and rank_zero_only.rank == 0:
+        if self.wandb is not None and is_first_process():
             wandb_run.require_login(self.wandb)
         self.log_predictions, self.group = log_predictions, group
 
@@ -42,7 +42,7 @@ class Tracker:
         if self.writes_csv:
             self.loggers.insert(0, CSVLogger(folder.path, name="logs"))
         with ExitStack() as stack:
-            if self.wandb is not None and rank_zero_only.rank == 0:
+            if self.wandb is not None and is_first_process():
                 stack.enter_context(wandb_run.opened(self.wandb, folder, self.group))
             for logger in self.loggers:
                 logger.log_hyperparams(_without_private_parts(config))

@@ -117,7 +117,9 @@ class Trainers:
             trainer.fit(stage, ckpt_path=saved, weights_only=True)
         except SystemExit:  # Lightning's answer to Ctrl-C
             raise KeyboardInterrupt from None
-        except MisconfigurationException as error:
+        except (MisconfigurationException, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping"):
+                raise
             raise NerDaError(f"The --trainer options cannot be used: {error}") from error
 
 
@@ -126,7 +128,13 @@ def _check(settings: Mapping[str, Any]) -> None:
     for name, instead in _REFUSED.items():
         if settings.get(name) not in (None, 0, "norm"):
             raise NerDaError(f"--trainer.{name} does not apply to stages. {instead}")
-    for name in ("max_steps", "max_epochs", "limit_train_batches", "accumulate_grad_batches"):
+    for name in (
+        "max_steps",
+        "max_epochs",
+        "limit_train_batches",
+        "val_check_interval",
+        "accumulate_grad_batches",
+    ):
         value = settings.get(name, 1)
         if isinstance(value, int | float) and value <= 0 and not (value == -1 and name.startswith("max_")):
             raise NerDaError(f"--trainer.{name} is {value}, and must be above 0.")

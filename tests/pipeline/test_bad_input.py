@@ -26,6 +26,9 @@ OPTIONS = {
     "--data.type_map PER=person": "'person'",
     "--data.target ner_da.WeboDataModule": "Did you mean 'WeiboDataModule'?",
     "--data.target '{class_path: WNUTDataModule, init_args: {yeer: 2017}}'": "yeer",
+    "--data x": "group of options",
+    "--stages x": "group of options",
+    "--trainer.val_check_interval 0": "must be above 0",
     "--budget 5": "Did you mean --data.budget?",
     "--encodr x": "Did you mean 'encoder'?",
     "--encoder nobody/nothing": "nobody/nothing",
@@ -67,6 +70,9 @@ OPTIONS = {
 
 CONFIGS = {
     "stages: [a": "not valid YAML",
+    "stages:\n  target: {lr: 1}\n  target: {steps: 2}": "'target' stands twice, on line 3",
+    "stages: {idle: Stage}": "defines no `run`",
+    "output_dir: [a]": "must be one name or folder",
     "- a": "must be mappings",
     "stages: [{class_path: ner_da.FineTuner}]": "must be mappings",
     "stages: {source: 3}": "must be a mapping",

@@ -23,6 +23,7 @@ stages:
 
 OWN_STAGE = '''
 import random
+import numpy
 from ner_da import Stage
 
 class Sampler(Stage):
@@ -37,6 +38,7 @@ class Sampler(Stage):
 
     def run(self, state):
         state.sets["labeled"] = random.sample(state.sets["labeled"], self.count)
+        state.notes["summary"] = {"share": numpy.float32(0.5)}
 '''
 
 

@@ -5,9 +5,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from pipeline.wandb_log import logs
 
-STAGES = '''
+STAGES = """
 import os
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Failing(FineTuner):
         if self.global_rank in self.ranks and self.global_step == 1:
             raise NerDaError("The stage gave up.")
         return super().loss(batch)
-'''
+"""
 
 
 @pytest.fixture
@@ -73,7 +74,13 @@ def test_the_processes_end_with_the_same_data_and_weights(options, launch, small
 @pytest.mark.parametrize("devices", [pytest.param(2, marks=pytest.mark.slow), 3])
 def test_scores_do_not_depend_on_the_processes(devices, launch, fit, trained):
     # A rate of 0 keeps the weights, so that only the scoring can differ.
-    options = ["--encoder", trained, "--stages.target.lr=0", "--stages.target.head_lr=0", "--trainer.precision=32"]
+    options = [
+        "--encoder",
+        trained,
+        "--stages.target.lr=0",
+        "--stages.target.head_lr=0",
+        "--trainer.precision=32",
+    ]
     alone = fit(*options, out="alone", steps=3)
     done = launch("--config=finetune", *options, devices=devices)
     assert done.returncode == 0, done.stderr

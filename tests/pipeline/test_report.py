@@ -86,7 +86,10 @@ def test_the_page_has_every_part_and_fetches_nothing(encoder, files):
 def test_the_users_text_stays_text(encoder):
     label = '"><img src=x onerror=alert(1)>'
     train, test = (
-        [Example.from_text(f"<script>{n}</script> 张三去了北京{{{{ 7 * 7 }}}}", [(19, 21, label)]) for n in part]
+        [
+            Example.from_text(f"<script>{n}</script> 张三去了北京{{{{ 7 * 7 }}}}", [(19, 21, label)])
+            for n in part
+        ]
         for part in ("1234", "56")
     )
     data = CrossDomainDataModule(target=train, test=test)
@@ -96,7 +99,9 @@ def test_the_users_text_stays_text(encoder):
     assert all(part in page.text for part in (label, "<script>5</script>", "北京{{ 7 * 7 }}", "<i>run"))
 
 
-@pytest.mark.parametrize(("absent", "shown"), [(["test"], "On the validation split"), (["val", "test"], "No scores")])
+@pytest.mark.parametrize(
+    ("absent", "shown"), [(["test"], "On the validation split"), (["val", "test"], "No scores")]
+)
 def test_the_page_says_which_split_it_shows(absent, shown, fit):
     assert fit(*(f"--data.{split}=null" for split in absent))["test"] is None
     assert shown in Page().text

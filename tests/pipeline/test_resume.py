@@ -65,7 +65,9 @@ def stopped(encoder, files):
     data = CrossDomainDataModule("data/source.conll", "data/target.conll", test="data/test.conll")
     stages = {"source": FineTuner(data="source", steps=2), "target": FineTuner(steps=4)}
     with pytest.raises(KeyboardInterrupt):
-        Pipeline(stages, encoder, "run", checkpoint_seconds=0, trainer={"callbacks": Interrupter(4)}).fit(data)
+        Pipeline(stages, encoder, "run", checkpoint_seconds=0, trainer={"callbacks": Interrupter(4)}).fit(
+            data
+        )
     return ["fit", "--output_dir", "run", "--resume"]
 
 
@@ -100,7 +102,11 @@ def test_a_finished_run_resumes_to_itself(stopped, weights, monkeypatch):
     Path("run/report.html").unlink()
     monkeypatch.setattr(Pipeline, "execute", lambda *_: pytest.fail("A stage ran."))
     assert main(stopped) == 0
-    assert (weights("run"), Path("run/metrics.json").read_text(), Path("run/report.html").read_text()) == before
+    assert (
+        weights("run"),
+        Path("run/metrics.json").read_text(),
+        Path("run/report.html").read_text(),
+    ) == before
     assert not Path("run/checkpoints").exists()
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 import wandb
-from pipeline.wandb_log import logs
 from pytorch_lightning.loggers import WandbLogger
 
 from ner_da import FineTuner, Pipeline
 from ner_da.cli import main
+from pipeline.wandb_log import logs
 
 
 @pytest.fixture(autouse=True)
@@ -29,13 +29,17 @@ def closed_logs(folder="."):
 
 
 def test_one_flag_logs_one_run(fit, files):
-    metrics = fit("--wandb", "--examples", "[a private text]", "--trainer.log_every_n_steps=1", config="pdaln")
+    metrics = fit(
+        "--wandb", "--examples", "[a private text]", "--trainer.log_every_n_steps=1", config="pdaln"
+    )
     assert wandb.run is None
     (log,) = closed_logs("run")
     assert (log.run.project, log.run.display_name, log.records["exit"][0].exit_code) == ("ner-da", "run", 0)
     steps = [row["trainer/global_step"] for row in log.history]
     assert steps == sorted(steps)
-    assert [row["trainer/global_step"] for row in log.history if any("/loss" in key for key in row)] == [*range(1, 11)]
+    assert [row["trainer/global_step"] for row in log.history if any("/loss" in key for key in row)] == [
+        *range(1, 11)
+    ]
     values = {key: value for row in log.history for key, value in row.items()}
     assert {"source/loss", "select/domain", "adapt/sentence_mmd", "distill/val_f1"} <= values.keys()
     assert values["test/f1"] == metrics["test"]["f1"]
