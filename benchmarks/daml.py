@@ -8,6 +8,7 @@ Each prints JSON. With one thread, time is the process's CPU time, which other l
 
 import argparse
 import json
+import logging
 import time
 from collections import Counter
 
@@ -18,6 +19,7 @@ from pytorch_lightning import Callback, Trainer
 from ner_da import CrossDomainDataModule, FineTuner, GenerativeAugmenter, MAMLMetaLearner, Tagger
 from ner_da.augment.linearize import linearize
 from ner_da.data.example import fold
+from ner_da.errors import log
 from ner_da.evaluation.scores import score
 from ner_da.nn.precision import best_precision, default_device
 from ner_da.stages.generator_vocabulary import END
@@ -70,6 +72,7 @@ def samples(options: argparse.Namespace) -> dict:
     data = CrossDomainDataModule(target=options.corpus, budget=200)
     settings = {"max_sentences": 1, "attempts": 1, **yaml.safe_load(options.settings)}
     stage = GenerativeAugmenter(generator=options.generator, **settings)
+    log.setLevel(logging.ERROR)  # The fit's one sample is not meant to be kept.
     result = {"seconds of training": fit(stage, data, options) * stage.total_steps}
     stage.to(DEVICE)
     rows: list[int] = []

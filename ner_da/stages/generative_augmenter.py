@@ -37,7 +37,8 @@ class GenerativeAugmenter(TrainingStage):
         max_sentences: The most new sentences for one set.
         judge: In a recipe, the name of a model. Samples whose labels it contradicts are dropped.
         output: What the new sets' names start with.
-        lr: The peak learning rate; by default 2e-4, or 3e-3 for the LSTM.
+        lr: The peak learning rate; by default 3e-4, or 3e-3 for the LSTM.
+        token_lr: The rate of the tags' embeddings in a pretrained model.
         epochs: Passes over the sets; by default 5, or 30 for the LSTM.
         batch_size: Sentences in a step, over all devices.
         plain_weight: The weight of the loss on the same sentences without tags: 1 / λ of Eq. 3.
@@ -59,11 +60,12 @@ class GenerativeAugmenter(TrainingStage):
         judge: str | None = None,
         output: str = "generated",
         lr: float | None = None,
+        token_lr: float = 2e-2,
         epochs: float | None = None,
         batch_size: int = 16,
         plain_weight: float = 0.0,
         new_pieces: int | None = 10_000,
-        temperature: float = 1.0,
+        temperature: float = 0.9,
         top_k: int | None = 50,
         attempts: int = 10,
         sample_rows: int | None = None,
@@ -71,11 +73,12 @@ class GenerativeAugmenter(TrainingStage):
         **kwargs: Any,
     ) -> None:
         super().__init__(batch_size=batch_size, **kwargs)
-        self.check_range(0, ratio=ratio, max_sentences=max_sentences, lr=lr, epochs=epochs)
+        self.check_range(0, ratio=ratio, max_sentences=max_sentences, lr=lr, token_lr=token_lr, epochs=epochs)
         self.check_range(0, plain_weight=plain_weight, new_pieces=new_pieces)
         self.check_range(1, top_k=top_k, attempts=attempts, sample_rows=sample_rows)
         self.check_range(0.05, temperature=temperature)
         self._given, self._given_epochs, self.generator_name, self.lr = tagger, epochs, generator, lr
+        self.token_lr = token_lr
         self.data, self.output = [data] if isinstance(data, str) else data, output
         self.ratio, self.max_sentences, self.judge, self.attempts = ratio, max_sentences, judge, attempts
         self.plain_weight, self.new_pieces, self.sample_rows = plain_weight, new_pieces, sample_rows
@@ -115,8 +118,8 @@ class GenerativeAugmenter(TrainingStage):
         return len(self.generator.sequences)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        default = 3e-3 if self._used == LSTM else 2e-4
-        return [{"params": self.generator.parameters(), "lr": default if self.lr is None else self.lr}]
+        default = 3e-3 if self._used == LSTM else 3e-4
+        return self.generator.parameter_groups(default if self.lr is None else self.lr, self.token_lr)
 
     def draw(self, step: int) -> Step:
         places = self._order.indices(step, self.seed(self.state, "order"))

@@ -27,6 +27,7 @@ DEFAULT_GENERATORS = {"English": "openai-community/gpt2", "Chinese": "uer/gpt2-c
 _MAX_PIECES = 128
 _PROBES, _PROBE_PIECES = 48, 48
 _NOTHING = -100
+_PIECES = (Kind.SPACE, Kind.FIRST_PIECE, Kind.LATER_PIECE)
 
 
 def load_causal(name: str) -> tuple[Any, Any]:
@@ -86,12 +87,18 @@ class Generator(nn.Module):
             for line in part
         ]
         self.max_tokens = min(positions - 2, 2 * _MAX_PIECES, max(map(len, self.sequences)) * 5 // 4)
+        self._tables: list[Tensor] = []
         if model is None:
             self.model: Any = LSTMLanguageModel(len(self.vocabulary)).to(device)
         else:
             self.model = model.to(device)
             self._take_vocabulary(tokenizer, new_pieces)
             use_fast_dropout(self.model)
+
+    def parameter_groups(self, lr: float, token_lr: float) -> list[dict[str, Any]]:
+        """New tokens have far to go, and so a rate of their own. Pretrained pieces keep their vectors."""
+        body = [weight for weight in self.parameters() if not any(weight is table for table in self._tables)]
+        return [{"params": body, "lr": lr}, {"params": self._tables, "lr": token_lr, "weight_decay": 0.0}]
 
     def without_tags(self, sequence: Sequence[int]) -> list[int]:
         return [self.plain_opening, *(t for t in sequence[1:] if self.vocabulary.kinds[t] < Kind.TAG)]
@@ -149,6 +156,10 @@ class Generator(nn.Module):
         model.get_input_embeddings().weight.copy_(inputs)
         if bias is not None:
             head.bias.copy_(bias)
+        is_new = torch.tensor([[kind not in _PIECES] for kind in vocabulary.kinds], device=model.device)
+        self._tables = [model.get_input_embeddings().weight, head.weight]
+        for table in self._tables:
+            table.register_hook(lambda gradient: gradient * is_new)
 
     def _likely_pieces(self, start: int) -> list[int]:
         """All pieces, by how much the pretrained model expects them in a sample of the sentences."""

@@ -129,7 +129,9 @@ def test_a_generator_that_only_copies_stops_and_says_what_to_change(caplog):
 def test_the_loss_is_equation_3_in_any_number_of_passes(tmp_path):
     llama = tiny.save_model(tmp_path, "llama", AutoModelForCausalLM)  # It has no dropout.
     data = CrossDomainDataModule(target=tiny.sentences("news", 8))
-    stage = fit(GenerativeAugmenter(generator=llama, steps=1, lr=0, plain_weight=0.5, accumulate=3), data)
+    stage = fit(
+        GenerativeAugmenter(generator=llama, steps=1, lr=0, token_lr=0, plain_weight=0.5, accumulate=3), data
+    )
     tagged = stage.generator.sequences
     plain = list(map(stage.generator.without_tags, tagged))
     means = [stage.generator(padded(s)).item() / sum(len(x) - 1 for x in s) for s in (tagged, plain)]
