@@ -1,6 +1,7 @@
 """The options of the commands that run a model."""
 
 import argparse
+import gc
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -33,9 +34,15 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def load_model(options: argparse.Namespace) -> "Tagger":
-    from ner_da.inference.tagger import Tagger
+    # The imports make many lasting objects, which the collector would go through again and again.
+    gc.disable()
+    try:
+        from ner_da.inference.tagger import Tagger
 
-    return Tagger.load(options.model, options.device, options.precision)
+        return Tagger.load(options.model, options.device, options.precision)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def add_input_option(parser: argparse.ArgumentParser, split: str) -> None:

@@ -25,7 +25,7 @@ def export(tagger: Tagger, folder: str | PathLike[str], int8: bool, overwrite: b
     import onnx
 
     from ner_da.inference.onnx_graph import Padded, to_graph
-    from ner_da.inference.quantization import quantize
+    from ner_da.inference.quantization import channel_factors, quantize
 
     precision = "int8" if int8 else "fp32"
     described = copy.copy(tagger)
@@ -43,7 +43,7 @@ def export(tagger: Tagger, folder: str | PathLike[str], int8: bool, overwrite: b
                 f"{refusal}: torch's exporter fails on it ({cause}). Use it as it is."
             ) from error
         if int8:
-            quantize(graph)
+            quantize(graph, channel_factors(encoder, _sample(tagger, rows=1, length=16)))
         is_large = sum(len(tensor.raw_data) for tensor in graph.graph.initializer) > _MAX_BYTES_IN_ONE_FILE
         onnx.save(graph, scratch / GRAPH, save_as_external_data=is_large, location=f"{GRAPH}.data")
         del graph

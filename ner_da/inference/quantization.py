@@ -2,13 +2,18 @@
 
 ONNX Runtime's own dynamic quantisation takes one scale for a whole batch, so a sentence's result would
 depend on its neighbours, and BERT's few huge activations would blur all others. Here each piece has a
-scale of its own, and each weight column too.
+scale of its own, and each weight column too. The channels that a layer norm always makes large are first
+shrunk, and their weights grown to match, as in SmoothQuant (Xiao et al. 2023).
 """
+
+from contextlib import ExitStack
 
 import numpy as np
 import onnx
+import torch
 from onnx import NodeProto, TensorProto, numpy_helper
 from onnx.helper import make_node, make_opsetid
+from torch import Tensor, nn
 
 _RUNTIME_OPS = "com.microsoft"
 _CONSTANTS = {
@@ -20,24 +25,51 @@ _CONSTANTS = {
 }
 
 
-def quantize(model: onnx.ModelProto) -> None:
-    """Rewrites the model in place."""
+def channel_factors(encoder: nn.Module, inputs: tuple[Tensor, ...]) -> dict[str, np.ndarray]:
+    """What to divide each layer norm's output channels by, under the name of its weight."""
+    factors = {}
+
+    def measure(name: str, output: Tensor) -> None:
+        sizes = output.flatten(0, -2).square().mean(0).sqrt() + 1e-12
+        factors[f"{name}.weight"] = (sizes / sizes.median()).clamp_min(1).sqrt().numpy()
+
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in encoder.named_modules():
+            if isinstance(module, nn.LayerNorm):
+                hooks.enter_context(module.register_forward_hook(lambda _, __, out, n=name: measure(n, out)))
+        encoder(*inputs)
+    return factors
+
+
+def quantize(model: onnx.ModelProto, factors: dict[str, np.ndarray]) -> None:
+    """Rewrites the model in place, given its `channel_factors`."""
     graph = model.graph
     tables = {t.name: t for t in graph.initializer if len(t.dims) == 2 and t.data_type == TensorProto.FLOAT}
     arrays, nodes, quantized = dict(_CONSTANTS), [], set()
+    norms = {n.output[0]: n.input[1] for n in graph.node if n.op_type == "LayerNormalization"}
     for node in graph.node:
         if node.op_type == "MatMul" and node.input[1] in tables:
             (values, weight), result = node.input, node.output[0]
+            matrix, smoothing = numpy_helper.to_array(tables[weight]), []
+            if (factor := factors.get(norms.get(values, ""))) is not None:
+                matrix, arrays[f"{values}.shrink"] = matrix * factor[:, None], 1 / factor
+                smoothing = [make_node("Mul", [values, f"{values}.shrink"], [f"{values}.smooth"])]
+                values = f"{values}.smooth"
             if values not in quantized:  # Query, key and value share their input.
                 quantized.add(values)
-                nodes += _quantizing(values)
-            matrix = numpy_helper.to_array(tables[weight])
+                nodes += [*smoothing, *_quantizing(values)]
             scales = np.maximum(np.abs(matrix).max(0), 1e-12) / 127
             arrays |= {
-                f"{weight}.int8": np.round(matrix / scales).astype(np.int8),
-                f"{weight}.scales": scales,
+                f"{result}.weight": np.round(matrix / scales).astype(np.int8),
+                f"{result}.columns": scales,
             }
-            inputs = [f"{values}.int8", f"{weight}.int8", "int8.one", f"{weight}.scales", "int8.zero_point"]
+            inputs = [
+                f"{values}.int8",
+                f"{result}.weight",
+                "int8.one",
+                f"{result}.columns",
+                "int8.zero_point",
+            ]
             nodes.append(make_node("MatMulIntegerToFloat", inputs, [f"{result}.raw"], domain=_RUNTIME_OPS))
             nodes.append(make_node("Mul", [f"{result}.raw", f"{values}.scales"], [result]))
         elif node.op_type == "Gather" and node.input[0] in tables and node.input[1] == "input_ids":
