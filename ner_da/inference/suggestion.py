@@ -86,9 +86,13 @@ def _choose(tagger: Tagger, candidates: list[Example], count: int, strategy: str
 def _doubts_and_vectors(tagger: Tagger, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
     """How unsure the tagger is of each text, and the direction of its mean word vector from the pool's."""
     doubts, vectors = [], []
+    # Doubt about a type that is not reported is no reason to label: its tags count as O.
+    is_shown = [True, *(name not in tagger.hidden_types for name in tagger.network.head.types for _ in "BI")]
+    shown_as = torch.arange(len(is_shown)) * torch.tensor(is_shown)
     for reading in tagger.read(examples, per_word=lambda words: words):
         marginals = tagger.network.crf.marginals(tagger.network.head(reading.words), reading.first)
-        entropies, lengths = torch.special.entr(marginals).sum(1).cpu(), torch.tensor(reading.word_counts)
+        shown = torch.zeros(marginals.shape).index_add(1, shown_as, marginals.cpu())
+        entropies, lengths = torch.special.entr(shown).sum(1), torch.tensor(reading.word_counts)
         # The sum would favour the longest texts, and the mean headlines of one or two words.
         doubts.append(torch.segment_reduce(entropies, "sum", lengths=lengths) / lengths.sqrt())
         vectors.append(torch.segment_reduce(reading.words.cpu(), "mean", lengths=lengths))

@@ -33,8 +33,12 @@ def test_repeated_and_excluded_texts_are_skipped(tagger, strategy, caplog):
     assert suggest(tagger, ["lol"], 1, exclude=["lol"], strategy=strategy) == []
 
 
-def test_uncertain_ranks_by_the_entropy_of_the_marginals(tagger):
+@pytest.mark.parametrize("hidden", [(), ("ORG", "PER")])
+def test_uncertain_ranks_by_the_entropy_of_the_reported_tags(tagger, monkeypatch, hidden):
+    monkeypatch.setattr(tagger, "hidden_types", frozenset(hidden))
     tables = tagger.marginals(POOL)
+    if hidden:  # The tags are O, then LOC's two, then the others'.
+        tables = [np.column_stack([p[:, 0] + p[:, 3:].sum(1), p[:, 1:3]]) for p in tables]
     doubts = [-(p * np.log(p + 1e-30)).sum() / len(p) ** 0.5 for p in tables]
     expected = [POOL[place] for place in np.argsort(doubts)[::-1][:8]]
     assert texts(suggest(tagger, POOL, 8, strategy="uncertain")) == texts(expected)
