@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ner_da.data.example import Example
+from ner_da.data.example import Example, types_of
 from ner_da.data.types import match_types
 from ner_da.datamodules.base import Data
 from ner_da.errors import NerDaError, choices, log
@@ -66,7 +66,12 @@ class State:
         """The tagger's predictions for labelled data, under its type names. Processes share the work."""
         predicted = shared_map(tagger.to(self.device).predict, gold)
         tagger.release()
-        return comparable(gold, predicted, self.data.type_map)
+        predicted = comparable(gold, predicted, self.data.type_map)
+        if not (self.keep_types and self.data.target_types):
+            return predicted
+        # The target's labels say nothing of the kept types, so those cannot count as errors.
+        judged = {*self.data.target_types, *types_of(gold)}
+        return [replace(p, entities=tuple(e for e in p.entities if e.label in judged)) for p in predicted]
 
     def score(self, tagger: Tagger, gold: Sequence[Example]) -> Score:
         return score(gold, self.predict(tagger, gold))

@@ -190,7 +190,8 @@ def test_a_trained_model_gains_new_types_and_keeps_old_ones_on_request(trained, 
             for e, s in zip(examples, spans, strict=True)
         ]
 
-    data = CrossDomainDataModule(target=relabelled(tiny.sentences("chat", 80)))
+    target, test = (relabelled(tiny.sentences("chat", count, count)) for count in (80, 30))
+    data = CrossDomainDataModule(target=target, test=test)
     tagger = (
         Pipeline(
             [FineTuner(steps=80, **FAST)], trained, tmp_path / "run", keep_types=keep_types, report=False
