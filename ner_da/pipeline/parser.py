@@ -14,15 +14,13 @@ from ner_da.data.readers import ReadOptions
 from ner_da.datamodules.cross_domain import CrossDomainDataModule
 from ner_da.datamodules.domains import DomainDataModule
 from ner_da.errors import NerDaError
-from ner_da.pipeline.arguments import DATA_NAMES, one_value, read_options, split_configs, split_overrides
+from ner_da.pipeline.arguments import DATA_NAMES, one_value, read_options, split_overrides
 from ner_da.pipeline.classes import allow_imports, build_input, import_class
 from ner_da.pipeline.parser_errors import bad_value, first_cause, unknown_option
 from ner_da.pipeline.pipeline import Pipeline
 from ner_da.pipeline.recipes import Config, override, preset_names
 from ner_da.pipeline.saved_config import as_yaml, config_of
 from ner_da.stages.base import Stage
-
-__all__ = ["FitCLI", "split_configs"]
 
 _GROUPS = {"stages", "trainer", "data"}
 _EPILOG = (
@@ -77,10 +75,13 @@ class FitCLI(LightningCLI):
         parser.set_defaults({"trainer.devices": 1, "trainer.log_every_n_steps": 10})
         described = {
             "config": "A preset or a YAML file. Several are merged in order, and options win over them all.",
+            "print_config": "Print every setting as a config that can be run, and exit.",
             "seed_everything": "The seed of every random choice.",
         }
         for action in parser._actions:
             action.help = described.get(action.dest, action.help)
+            if action.dest == "print_config":
+                action.nargs = 0  # jsonargparse's flags for it do not apply.
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         if "help" in dict(self.options):
