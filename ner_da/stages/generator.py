@@ -42,6 +42,7 @@ def load_causal(name: str) -> tuple[Any, Any]:
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
             raise ValueError("it has no tokenizer.json or vocabulary that the tokenizers library reads.")
+    model.config.pad_token_id = None  # Or it asks for a mask, which padding at the end does not need.
     return model, tokenizer
 
 

@@ -96,7 +96,7 @@ def test_it_adds_new_well_labelled_sentences_to_each_set(gpt2, precision):
         assert len({fold(e.text) for e in made} - {fold(e.text) for e in sets[key]}) == wanted
         assert counts[key]["sampled"] == wanted + sum(counts[key]["dropped"].values())
         right = [entity.text in tiny.NAMES[entity.label] for e in made for entity in e.entities]
-        assert sum(right) > 0.6 * len(right)
+        assert sum(right) > 0.75 * len(right)
         assert sum(example.words[0] in tiny.FILLERS[domain] for example in made) > 0.8 * wanted
 
 
