@@ -68,13 +68,15 @@ class CrossDomainDataModule(NERDataModule):
         self.given = DomainDataModule(val=val, test=test, reading=reading)
         self.budget, self.unlabeled, self.allow_overlap = budget, unlabeled, allow_overlap
         self.max_source, self.max_unlabeled = max_source, max_unlabeled
-        if budget and self.target is None:
-            raise NerDaError(f"--data.budget is {budget}, but there is no --data.target to take labels from.")
 
     def _domain(self, given: Any) -> DomainDataModule:
         return given if isinstance(given, DomainDataModule) else DomainDataModule(given, reading=self.reading)
 
     def read(self, seed: int) -> Data:
+        if self.budget and self.target is None:
+            raise NerDaError(
+                f"--data.budget is {self.budget}, but there is no --data.target to take it from."
+            )
         seed = seed if self.seed is None else self.seed
         # Without a target or its text, the first source is trained and scored in its own domain.
         is_in_domain = self.target is None and self.unlabeled is None and bool(self.sources)

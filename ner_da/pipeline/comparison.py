@@ -11,10 +11,10 @@ from ner_da.evaluation.scores import comparable
 from ner_da.evaluation.verdicts import REFERENCE, Outcome, Row, draw_learning_curve, summarise
 from ner_da.files import atomic, read_json, remove, write_json
 from ner_da.pipeline import fingerprints
+from ner_da.pipeline.console import quiet_lightning
 from ner_da.pipeline.parser import FitCLI
 from ner_da.pipeline.recipes import Config, load_configs
 from ner_da.pipeline.reuse import ReusingPipeline
-from ner_da.pipeline.trainers import quiet_lightning
 from ner_da.stages.state import MAIN, State
 
 BASELINES = ("source-only", "target-only", REFERENCE)

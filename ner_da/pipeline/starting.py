@@ -13,6 +13,7 @@ from ner_da.pipeline.recipes import check_stage_name
 from ner_da.stages.base import Stage
 from ner_da.stages.state import MAIN, State
 
+_USUAL_SETS = ("source", "labeled", "unlabeled", "val", "heldout", "augmented", "selected", "generated")
 _UNKNOWN_SAMPLE = 500
 _MAX_UNKNOWN_SHARE = 0.05
 
@@ -39,6 +40,7 @@ def check_recipe(stages: Mapping[str, Stage]) -> None:
 
 
 def check_stages(stages: Mapping[str, Stage], state: State) -> None:
+    _check_set_names(stages)
     for name, stage in stages.items():
         stage.name = name
         stage.check(state)
@@ -47,6 +49,22 @@ def check_stages(stages: Mapping[str, Stage], state: State) -> None:
     if len(reasons) == len(stages) and not state.started_trained:
         listed = "; ".join(f"{name}: {reason}" for name, reason in zip(stages, reasons, strict=True))
         raise NerDaError(f"No stage of the recipe can run on this data ({listed}).")
+
+
+def _check_set_names(stages: Mapping[str, Stage]) -> None:
+    """A stage whose set is missing is skipped, so a mistyped name would otherwise pass for one."""
+    known = list(_USUAL_SETS)
+    for name, stage in stages.items():
+        if not type(stage).__module__.startswith("ner_da."):
+            return  # A user's own stage may write any set.
+        given = getattr(stage, "data", None) or []
+        for key in [given] if isinstance(given, str) else given:
+            if key not in known and key.partition(".")[0] not in known:
+                raise NerDaError(
+                    f"The stage {name!r} reads a set {key!r} that none writes. {choices(key, known)}"
+                )
+        if hasattr(stage, "output") and not stage.models_used()[1]:
+            known.append(stage.output)
 
 
 def first_tagger(encoder: str | PathLike[str] | Tagger | None, state: State) -> Tagger:

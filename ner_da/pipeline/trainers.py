@@ -16,11 +16,9 @@ from ner_da.errors import NerDaError, log
 from ner_da.nn.distributed import from_first_process
 from ner_da.nn.precision import PRECISIONS, best_precision, default_device
 from ner_da.pipeline.checkpoints import TimedCheckpoint
-from ner_da.pipeline.console import StageProgress, quiet_lightning
+from ner_da.pipeline.console import StageProgress
 from ner_da.pipeline.failures import InterruptOnSigterm
 from ner_da.stages.training import TrainingStage
-
-__all__ = ["Trainers", "quiet_lightning"]
 
 T = TypeVar("T")
 

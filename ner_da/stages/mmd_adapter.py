@@ -52,17 +52,21 @@ class MMDAdapter(AligningStage):
         self._note_domain_gap("after")
 
     def _note_domain_gap(self, moment: str) -> None:
-        """The MMD between held-out sentences of the two domains, and their vectors in a plane."""
-        data = self.state.data
-        held_out = [[e for e in examples if e.starts] for examples in (data.source_val, data.val)]
-        if min(map(len, held_out)) < 2:
+        """The MMD between the domains, and their vectors in a plane: on held-out sentences, if any."""
+        state = self.state
+        pools = state.data.source_val or state.examples("source"), state.data.val or state.examples(*TARGET)
+        watched = [[example for example in pool if example.starts] for pool in pools]
+        if min(map(len, watched)) < 2:
             return
-        spread = [examples[:: -(-len(examples) // _WATCHED_SENTENCES)] for examples in held_out]
+        state.notes.setdefault("summary", {})["mmd_is_held_out"] = bool(
+            state.data.source_val and state.data.val
+        )
+        spread = [examples[:: -(-len(examples) // _WATCHED_SENTENCES)] for examples in watched]
         source, target = (self.tagger.embed(examples).cpu() for examples in spread)
         centred = torch.cat([source, target]) - torch.cat([source, target]).mean(0)
         plane = (centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:2].T).double().round(decimals=3)
-        self.state.notes.setdefault("summary", {})[f"mmd_{moment}"] = float(sentence_mmd(source, target))
-        self.state.notes.setdefault("features", {})[moment] = {
+        state.notes.setdefault("summary", {})[f"mmd_{moment}"] = float(sentence_mmd(source, target))
+        state.notes.setdefault("features", {})[moment] = {
             "source": plane[: len(source)].tolist(),
             "target": plane[len(source) :].tolist(),
         }

@@ -192,13 +192,10 @@ def test_a_trained_model_gains_new_types_and_keeps_old_ones_on_request(trained, 
 
     target, test = (relabelled(tiny.sentences("chat", count, count)) for count in (80, 30))
     data = CrossDomainDataModule(target=target, test=test)
-    tagger = (
-        Pipeline(
-            [FineTuner(steps=80, **FAST)], trained, tmp_path / "run", keep_types=keep_types, report=False
-        )
-        .fit(data)
-        .tagger
-    )
+    stages = [FineTuner(steps=80, **FAST)]
+    run = Pipeline(stages, trained, tmp_path / "run", keep_types=keep_types, report=False).fit(data)
+    tagger = run.tagger
+    assert list(run.metrics["test"]["per_type"]) == ["person", "slang"]
     assert tagger.types == ["LOC", "ORG", "person", "slang"][0 if keep_types else 2 :]
     assert (
         "PER as person" in caplog.text
@@ -220,3 +217,8 @@ def test_sources_that_each_annotate_one_type_teach_all_of_them(encoder):
     tagger = fit(FineTuner(Tagger.load(encoder), steps=150, **FAST), data).tagger
     test = tiny.sentences("news", 40, seed=9)
     assert score(test, tagger.predict(test))["f1"] > 0.9
+
+
+def test_a_mistyped_set_is_refused_rather_than_skipped(trained, tmp_path):
+    with pytest.raises(ner_da.NerDaError, match="Did you mean 'labeled'"):
+        Pipeline([FineTuner(data="labelled")], trained, tmp_path / "run").fit(two_domains())
