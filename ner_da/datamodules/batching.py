@@ -1,5 +1,6 @@
 """The one batcher: from the streams of a step to the tensors of one forward pass."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,23 @@ class Batcher:
     layout: Layout
     rank: int = 0
     world: int = 1
+    pass_words: int = 1_200
+
+    def passes(
+        self, streams: Mapping[str, Stream], rng: np.random.Generator, at_least: int = 1, bounded: bool = True
+    ) -> tuple[tuple[Batch, float], ...]:
+        """The streams dealt out into forward passes, each with its share of the sentences.
+
+        If `bounded`, long segments make more passes, so that memory stays what short sentences need.
+        """
+        count = at_least
+        if bounded:
+            words = sum(len(example.starts) for stream in streams.values() for example in stream.examples)
+            count = max(count, math.ceil(words / (self.pass_words * self.world)))
+        count = min(count, *map(len, streams.values()))
+        sentences = sum(map(len, streams.values()))
+        parts = [{name: s.take(range(n, len(s), count)) for name, s in streams.items()} for n in range(count)]
+        return tuple((self(part, rng), sum(map(len, part.values())) / sentences) for part in parts)
 
     def __call__(self, streams: Mapping[str, Stream], rng: np.random.Generator) -> Batch:
         examples = [example for stream in streams.values() for example in stream.examples]

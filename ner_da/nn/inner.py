@@ -11,6 +11,7 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from ner_da.errors import NerDaError
+from ner_da.nn.gradients import gradient_norm
 from ner_da.nn.network import Network
 
 InnerKind = Literal["adamw", "sgd"]
@@ -75,7 +76,7 @@ class InnerOptimizer:
     @torch.no_grad()
     def step(self, gradients: list[Tensor], loss_scale: Tensor) -> Tensor:
         """Steps in place, unless the gradients are not finite. Returns their norm."""
-        norm = _norm(gradients) / loss_scale
+        norm = gradient_norm(gradients) / loss_scale
         divisor, overflowed = (loss_scale * self._excess(norm)).float(), (~norm.isfinite()).float()
         fused: dict[str, Any] = {"fused": True, "grad_scale": divisor, "found_inf": overflowed}
         end = 0
@@ -116,9 +117,3 @@ class InnerOptimizer:
 def _root(values: Tensor) -> Tensor:
     """A square root whose derivative is finite at 0, where the gradient of an unused embedding is."""
     return values.clamp_min(torch.finfo(values.dtype).tiny).sqrt()
-
-
-def _norm(gradients: list[Tensor]) -> Tensor:
-    if gradients[0].device.type == "cpu":
-        return torch.stack([flat @ flat for flat in map(torch.flatten, gradients)]).sum().sqrt()
-    return torch.nn.utils.get_total_norm(gradients)

@@ -114,6 +114,5 @@ class ShotEpisodes:
 
 
 def pack(batcher: Batcher, examples: Sequence[Example], passes: int = 1) -> Passes:
-    parts = [examples[n::passes] for n in range(min(passes, len(examples)))]
     rng = np.random.default_rng(0)  # The batcher needs one only to hide pieces.
-    return tuple((batcher({TASK: Stream(part, len(part))}, rng), len(part) / len(examples)) for part in parts)
+    return batcher.passes({TASK: Stream(examples, len(examples))}, rng, passes)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ner_da.nn.distributed import average_gradients
+from ner_da.nn.gradients import gradient_norm
 
 _FIRST_FP16_SCALE = 2.0**12
 _FP16_SCALE_GROWTH = 2 ** (1 / 1000)
@@ -40,7 +41,7 @@ class ClippedAdamW(torch.optim.AdamW):
         """
         gradients = [p.grad for group in self.param_groups for p in group["params"] if p.grad is not None]
         average_gradients(gradients)
-        norm = _norm(gradients).float() / self.loss_scale
+        norm = gradient_norm(gradients).float() / self.loss_scale
         divisor = self.loss_scale * (norm / self.clip).clamp_min(1) if self.clip else self.loss_scale
         # These are the two inputs through which torch's GradScaler drives a fused optimiser.
         self.grad_scale, self.found_inf = divisor, (~norm.isfinite()).float()
@@ -60,9 +61,3 @@ class ClippedAdamW(torch.optim.AdamW):
         for group, rate in zip(self.param_groups, rates, strict=True):
             group["lr"] = rate  # Checkpoints load onto the CPU.
         self.loss_scale.copy_(state_dict["loss_scale"])
-
-
-def _norm(gradients: list[Tensor]) -> Tensor:
-    if gradients[0].device.type == "cpu":  # There a dot product is several times faster than a norm.
-        return torch.stack([flat @ flat for flat in map(torch.flatten, gradients)]).sum().sqrt()
-    return torch.nn.utils.get_total_norm(gradients)

@@ -1,7 +1,6 @@
 """The base of the stages that train a tagger on streams of examples."""
 
 import copy
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,8 +19,7 @@ from ner_da.nn.batch import Batch
 from ner_da.stages.state import MAIN, State, pseudo_label
 from ner_da.stages.training import Loader, Step, Terms, TrainingStage
 
-# Past this many words, a step that only sums over sentences takes several passes, to bound memory.
-_PASS_WORDS = {"cpu": 1_200, "other": 16_000}
+_GPU_PASS_WORDS = 16_000
 
 
 class TaggerStage(TrainingStage):
@@ -129,6 +127,8 @@ class TaggerStage(TrainingStage):
             self.global_rank,
             self.trainer.world_size,
         )
+        if self.state.device.type != "cpu":
+            self.batcher = replace(self.batcher, pass_words=_GPU_PASS_WORDS)
         self.build()
         self.tagger.release()
         return len(next(iter(self.active.values())))
@@ -146,17 +146,9 @@ class TaggerStage(TrainingStage):
     def draw(self, step: int) -> Step:
         drawn = {name: stream.draw(step, self.seed(self.state, name)) for name, stream in self.active.items()}
         drawn = self.vary(drawn, step)
-        sentences = sum(map(len, drawn.values()))
-        self.sentences_seen += sentences
-        passes = self.accumulate
-        if self.sums_over_sentences:
-            words = sum(len(example.starts) for stream in drawn.values() for example in stream.examples)
-            limit = _PASS_WORDS.get(self.device.type, _PASS_WORDS["other"]) * self.trainer.world_size
-            passes = max(passes, math.ceil(words / limit))
-        passes = min(passes, *map(len, drawn.values()))
+        self.sentences_seen += sum(map(len, drawn.values()))
         rng = self.rng(self.state, "batch", step)
-        parts = [{name: s.take(range(n, len(s), passes)) for name, s in drawn.items()} for n in range(passes)]
-        return tuple((self.batcher(part, rng), sum(map(len, part.values())) / sentences) for part in parts)
+        return self.batcher.passes(drawn, rng, self.accumulate, bounded=self.sums_over_sentences)
 
     def can_capture(self) -> bool:
         return super().can_capture() and self.batcher.layout == "rows"

@@ -74,7 +74,7 @@ class TrainingStage(Stage, LightningModule):
         weight_decay: float = 0.01,
         clip: float = 1.0,
         accumulate: int = 1,
-        cuda_graphs: bool = True,
+        cuda_graphs: bool = False,
     ) -> None:
         super().__init__()
         self.check_range(1, steps=steps, min_steps=min_steps, max_steps=max_steps)
