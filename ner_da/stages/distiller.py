@@ -27,7 +27,8 @@ class Distiller(TaggerStage):
         mask_share: The share of the unlabelled text's pieces that the student does not see.
         labeled_share: The share of each batch that comes from the labelled target sentences.
         temperature: Below 1 it sharpens the teachers' probabilities.
-        outside_weight: Multiplies the teachers' probability of `O`; below 1 it favours recall.
+        min_outside_weight: Teachers that find fewer entities in the text than the labels hold have their
+            probability of `O` scaled down until the two rates match, but by no more than this factor.
     """
 
     is_graph_safe = True
@@ -40,14 +41,15 @@ class Distiller(TaggerStage):
         mask_share: float = 0.15,
         labeled_share: float = 0.25,
         temperature: float = 1.0,
-        outside_weight: float = 1.0,
+        min_outside_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(tagger, **kwargs)
         self.check_range(0, 1, mask_share=mask_share, labeled_share=labeled_share)
-        self.check_range(0.05, temperature=temperature, outside_weight=outside_weight)
+        self.check_range(0.05, temperature=temperature)
+        self.check_range(0.01, 1, min_outside_weight=min_outside_weight)
         self.teachers, self.mask_share, self.labeled_share = teachers or [], mask_share, labeled_share
-        self.temperature, self.outside_weight = temperature, outside_weight
+        self.temperature, self.min_outside_weight = temperature, min_outside_weight
 
     def models_used(self) -> tuple[list[str], list[str]]:
         return [self.input, *self.teachers], [self.output]
@@ -71,8 +73,25 @@ class Distiller(TaggerStage):
 
     def build(self) -> None:
         text = self.active["unlabeled"]
-        text.soft_labels = dict(enumerate(shared_map(self._teach, text.examples)))
+        tables = shared_map(self._teach, text.examples)
         self._teachers = []
+        table = np.concatenate(tables)
+        table[:, 0] *= self._outside_weight(table)
+        table = (table / table.max(1, keepdims=True)) ** (1 / self.temperature)
+        table /= table.sum(1, keepdims=True)
+        text.soft_labels = dict(enumerate(np.split(table, np.cumsum(list(map(len, tables)))[:-1])))
+
+    def _outside_weight(self, table: np.ndarray) -> float:
+        """The factor on `O` at which as large a share of the words is in entities as in the labels."""
+        labeled = self.state.examples("labeled")
+        inside = sum(last - first for example in labeled for first, last, _ in example.word_spans())
+        if not inside:
+            return 1.0
+        share = min(inside / sum(len(example.starts) for example in labeled), 1)
+        odds = table[:, 1:].max(1) / np.maximum(table[:, 0], 1e-9)
+        weight = float(np.clip(np.quantile(odds, 1 - share), self.min_outside_weight, 1))
+        self.state.notes["summary"] = {"outside_weight": weight}
+        return weight
 
     def _teach(self, examples: Sequence[Example]) -> list[np.ndarray]:
         types, votes = self.network.head.types, []
@@ -82,13 +101,7 @@ class Distiller(TaggerStage):
                 teacher.retype(types)
             votes.append(teacher.to(self.state.device).marginals(examples))
             teacher.release()
-        tables = []
-        for vote in zip(*votes, strict=True):
-            table = np.sum(vote, 0)
-            table[:, 0] *= self.outside_weight
-            table = (table / table.max(1, keepdims=True)) ** (1 / self.temperature)
-            tables.append(table / table.sum(1, keepdims=True))
-        return tables
+        return [np.mean(vote, 0) for vote in zip(*votes, strict=True)]
 
     def loss(self, batch: Batch) -> Terms:
         assert batch.soft_labels is not None

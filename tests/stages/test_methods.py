@@ -168,7 +168,7 @@ def test_averaging_and_distilling_from_named_models(trained, tmp_path):
         FineTuner(steps=5, output="a", **FAST),
         FineTuner(steps=5, output="b", **FAST),
         ner_da.WeightAverager(["a", "b"]),
-        Watched(teachers=["a", "b"], steps=2, outside_weight=1.0),
+        Watched(teachers=["a", "b"], steps=2, min_outside_weight=1.0),
     ]
     Pipeline(stages, trained, tmp_path / "run", report=False).fit(two_domains())
     assert not torch.equal(weights(seen["a"]), weights(seen["b"]))
