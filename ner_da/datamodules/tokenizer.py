@@ -16,7 +16,7 @@ MAX_WORD_PIECES = 16
 """A longer word, such as a URL, keeps its first pieces: only the very first carries the tag."""
 
 _MAX_WORD_CHARACTERS = 96
-_MAX_CACHED_WORDS = 100_000
+_MAX_CACHED_WORDS = 30_000
 _PLAIN_PUNCTUATION = str.maketrans("“”‘’—–", "\"\"''--")
 
 

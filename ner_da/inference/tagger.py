@@ -18,6 +18,7 @@ from ner_da.datamodules.tokenizer import WordTokenizer
 from ner_da.datamodules.windows import Windows
 from ner_da.errors import NerDaError
 from ner_da.nn.batch import to_device
+from ner_da.nn.heap import return_freed_memory
 from ner_da.nn.network import Network
 from ner_da.nn.precision import PRECISIONS, best_precision
 
@@ -211,6 +212,7 @@ class Tagger:
             if words >= limit or len(chunk) >= _CHUNK_TEXTS:
                 yield chunk
                 chunk, words = [], 0
+                return_freed_memory()
         if chunk:
             yield chunk
 

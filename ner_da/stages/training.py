@@ -12,10 +12,10 @@ from torch import Tensor
 
 from ner_da.errors import NerDaError
 from ner_da.nn.batch import to_device
+from ner_da.nn.heap import keep_freed_memory
 from ner_da.nn.precision import PRECISIONS
 from ner_da.stages.base import Stage, lone_state
 from ner_da.stages.graphs import GraphedStep
-from ner_da.stages.heap import keep_freed_memory
 from ner_da.stages.optimizer import ClippedAdamW
 from ner_da.stages.state import State
 
