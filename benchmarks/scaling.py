@@ -3,7 +3,7 @@
     python benchmarks/scaling.py [--scales 1 10] [--encoder NAME] [--profile FOLDER]
 
 Each fit is one epoch, in a process of its own. The default encoder has one narrow layer, so that reading,
-tokenising and batching dominate. The table is Markdown, on standard output. Linux and macOS only.
+tokenising and batching show. The table is Markdown, on standard output. Linux and macOS only.
 """
 
 import argparse
