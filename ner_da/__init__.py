@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ner_da.api import *  # noqa: F403
 
-# These load without Lightning, and the first three without torch.
+# These load without Lightning, and all but Tagger without torch.
 _LIGHT = {
     "Entity": "data.example",
     "Example": "data.example",
+    "Examples": "data.example",
     "NerDaError": "errors",
     "Tagger": "inference.tagger",
 }

@@ -1,6 +1,6 @@
 """The public names, which `ner_da` hands out on first use."""
 
-from ner_da.data.example import Entity, Example
+from ner_da.data.example import Entity, Example, Examples
 from ner_da.data.readers import ReadOptions
 from ner_da.datamodules.cross_domain import CrossDomainDataModule
 from ner_da.datamodules.domains import (
@@ -40,6 +40,7 @@ __all__ = [
     "DomainDataModule",
     "Entity",
     "Example",
+    "Examples",
     "FineTuner",
     "GenerativeAugmenter",
     "Guard",

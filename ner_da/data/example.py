@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ner_da.data.words import Offsets, join_words, split_words
+from ner_da.data.words import Offsets, is_unspaced, join_words, split_words
 
 Span = tuple[int, int, str]
 """Start, exclusive end and type: in words or in characters, as the function that takes it says."""
@@ -104,6 +104,13 @@ class Example:
                 for e in self.entities[low:high]
             ),
         )
+
+    def by_character(self) -> Example:
+        """Chinese that a file gave in words, split as raw text would be, so that the two tag alike."""
+        if len(self.starts) == len(self.text) or not is_unspaced(self.text):
+            return self
+        starts, ends = split_words(self.text)
+        return replace(self, starts=starts, ends=ends)
 
     def aligned(self) -> Example:
         """A form that tags can express: words split where an entity ends inside one, and no overlaps."""

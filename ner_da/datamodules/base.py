@@ -1,5 +1,6 @@
 """What every DataModule gives a stage: named sets of examples."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ from pytorch_lightning import LightningDataModule
 
 from ner_da.configurable import Configurable
 from ner_da.data.example import Example
+from ner_da.errors import NerDaError
 
 
 @dataclass
@@ -31,6 +33,11 @@ class Data:
     type_map: dict[str, str]
 
 
+def global_seed() -> int:
+    """The seed of `seed_everything`, or 0."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
+
+
 class NERDataModule(Configurable, LightningDataModule):
     """Holds examples. The stage being fitted packs them, because the tokenizer is its tagger's."""
 
@@ -41,8 +48,9 @@ class NERDataModule(Configurable, LightningDataModule):
     def read(self, seed: int) -> Data:
         raise NotImplementedError
 
-    def load(self, seed: int = 0) -> Data:
+    def load(self, seed: int | None = None) -> Data:
         """The examples, read once. Stages fitted alone add their products to its `sets`."""
+        seed = global_seed() if seed is None else seed
         if seed not in self._loaded:
             self._loaded = {seed: self.read(seed)}
         return self._loaded[seed]
@@ -55,6 +63,9 @@ class NERDataModule(Configurable, LightningDataModule):
 
     def test_dataloader(self) -> Any:
         return self._stage().test_dataloader()
+
+    def predict_dataloader(self) -> Any:
+        raise NerDaError("Use stage.tagger.predict(texts) in place of Trainer.predict.")
 
     def _stage(self) -> Any:
         if self.trainer is None:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -63,14 +64,12 @@ class CrossDomainDataModule(NERDataModule):
             if value is not None and value < 0:
                 raise NerDaError(f"--data.{name} is {value}, and must be 0 or more sentences.")
         self.reading, self.type_map, self.seed = reading, dict(type_map or {}), seed
-        self.sources = [self._domain(each) for each in _several(source)]
-        self.target = None if target is None else self._domain(target)
+        # Declared types describe the target's files; a source can declare its own.
+        self.sources = [_domain(each, replace(reading, types=None)) for each in _several(source)]
+        self.target = None if target is None else _domain(target, reading)
         self.given = DomainDataModule(val=val, test=test, reading=reading)
         self.budget, self.unlabeled, self.allow_overlap = budget, unlabeled, allow_overlap
         self.max_source, self.max_unlabeled = max_source, max_unlabeled
-
-    def _domain(self, given: Any) -> DomainDataModule:
-        return given if isinstance(given, DomainDataModule) else DomainDataModule(given, reading=self.reading)
 
     def read(self, seed: int) -> Data:
         if self.budget and self.target is None:
@@ -87,9 +86,9 @@ class CrossDomainDataModule(NERDataModule):
             explicit_val = val = _apart("validation", val, test, "the test data")
         train = declaring_types(self.target.split("train", labeled=None)) if self.target else []
         target_types, target_text = types_of(train), train
-        if self.budget != 0 and train and not any(example.is_labeled for example in train):
+        if self.budget != 0 and train and not any(example.entities for example in train):
             raise NerDaError(
-                f"The target, {source_name(scored.splits['train'])}, has no labels that can be read. If it "
+                f"The target, {source_name(scored.splits['train'])}, has no entities that can be read. If it "
                 "is raw text, give it as --data.unlabeled; otherwise `ner-da check` shows what is wrong."
             )
         spare: list[Example] = []
@@ -148,10 +147,15 @@ class CrossDomainDataModule(NERDataModule):
             known += [name for name in types if name not in renames and name not in known]
             name = f"source.{source.title}"
             sets[f"{name}-{number}" if name in sets else name] = examples
+        known += [name for name in types_of(reserved) if name not in known]
         for old, new in self.type_map.items():
             if known and new not in known:
                 raise NerDaError(f"--data.type_map maps {old} to {new!r}, but the data's types are {known}.")
         return sets
+
+
+def _domain(given: Any, reading: ReadOptions) -> DomainDataModule:
+    return given if isinstance(given, DomainDataModule) else DomainDataModule(given, reading=reading)
 
 
 def _several(source: Any) -> list[Any]:

@@ -31,6 +31,10 @@ def stream_all(source: Any, split: str, reading: ReadOptions, labeled: bool | No
 def declaring_types(examples: list[Example]) -> list[Example]:
     """The examples, each saying that the types of its set were looked for, and so no others."""
     types = frozenset(types_of(examples))
+    declarations = {example.annotated for example in examples}
+    if None not in declarations and (undeclared := types.difference(*filter(None, declarations))):
+        # With no sentence that rules a type out, a tagger would learn to see it everywhere.
+        return [replace(e, annotated=e.annotated | undeclared) if e.annotated else e for e in examples]
     # A set without any entity says that there are none, of whatever type.
     return [replace(e, annotated=types) if types and e.annotated is None else e for e in examples]
 

@@ -1,5 +1,6 @@
 """Keeps sentences that will be scored out of the text that trains."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
@@ -11,6 +12,7 @@ from ner_da.data.example import Example, fold
 # Shorter sentences (24 Latin letters, 8 Chinese characters) stand inside others by chance.
 _MIN_BYTES = 24
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], dtype=np.uint64)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？\n])")
 _HASH_BITS = 24
 _BLOCK = 2**20
 
@@ -21,13 +23,15 @@ def without_overlap(examples: Sequence[Example], reserved: Iterable[Example]) ->
     Texts are compared after Unicode and case folding. An example that equals a reserved one, or stands
     inside one, is dropped; a longer one that holds a reserved sentence loses only that part.
     """
-    theirs = list({_folded(example.text) for example in reserved})
+    texts = {example.text for example in reserved}
+    theirs = list(set(map(_folded, texts)))
     if not theirs:
         return list(examples), 0
     ours = [_folded(example.text) for example in examples]
     dropped = {*theirs, *(needle for _, _, needle in _occurrences(ours, theirs))}
     cuts: dict[int, list[tuple[int, int]]] = {}
-    for number, start, needle in _occurrences(theirs, ours):
+    sentences = {_folded(sentence) for text in texts for sentence in _SENTENCE_END.split(text)}
+    for number, start, needle in _occurrences([*theirs, *sentences], ours):
         cuts.setdefault(number, []).append((start, start + len(needle)))
     kept, affected = [], 0
     for number, (example, text) in enumerate(zip(examples, ours, strict=True)):

@@ -18,7 +18,7 @@ def training_segments(
 
     A cut never falls inside an entity, so an entity longer than the limit makes a longer segment.
     """
-    aligned = [example.aligned() for example in examples if example.starts]
+    aligned = [example.aligned() for example in map(Example.by_character, examples) if example.starts]
     limit = max_pieces - len(tokenizer.special.opening) - len(tokenizer.special.closing)
     segments = []
     for start in range(0, len(aligned), _CHUNK):

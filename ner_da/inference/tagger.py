@@ -261,4 +261,4 @@ def as_example(text: str | Example) -> Example:
             f"predict takes strings or Examples, not {type(text).__name__} ({text!r:.40}). "
             "For text that is already split, pass Example.from_words(words)."
         )
-    return text
+    return text.by_character()

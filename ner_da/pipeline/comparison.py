@@ -7,7 +7,6 @@ from pathlib import Path
 from ner_da.datamodules.base import NERDataModule
 from ner_da.errors import NerDaError, log
 from ner_da.evaluation.bootstrap import sentence_counts
-from ner_da.evaluation.scores import comparable
 from ner_da.evaluation.verdicts import REFERENCE, Outcome, Row, draw_learning_curve, summarise
 from ner_da.files import atomic, read_json, remove, write_json
 from ner_da.pipeline import fingerprints
@@ -139,7 +138,7 @@ class Comparison:
         pipeline.output_dir, pipeline.resume, pipeline.started = folder, True, state
         tagger = pipeline.fit(data).tagger
         counts = {
-            split: sentence_counts(gold, comparable(gold, tagger.predict(gold), state.data.type_map)).tolist()
+            split: sentence_counts(gold, state.predict(tagger, gold)).tolist()
             for split, gold in (("val", state.data.val), ("test", state.data.test))
         }
         write_json(folder / "counts.json", counts)

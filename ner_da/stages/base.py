@@ -1,12 +1,11 @@
 """What a recipe is made of."""
 
-import os
 from typing import Any
 
 import numpy as np
 
 from ner_da.configurable import Configurable
-from ner_da.datamodules.base import NERDataModule
+from ner_da.datamodules.base import NERDataModule, global_seed
 from ner_da.datamodules.streams import seed_for
 from ner_da.errors import NerDaError
 from ner_da.stages.state import State
@@ -64,9 +63,8 @@ class Stage(Configurable):
 
 
 def lone_state(data: NERDataModule) -> State:
-    """The state of a stage outside a Pipeline. Its seed is that of `seed_everything`, or 0."""
+    """The state of a stage outside a Pipeline."""
     if not isinstance(data, NERDataModule):
         raise NerDaError("A stage needs a ner-da DataModule: Trainer.fit(stage, CrossDomainDataModule(…)).")
-    seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
-    loaded = data.load(seed)
-    return State(loaded, loaded.sets, seed=seed)
+    loaded = data.load()
+    return State(loaded, loaded.sets, seed=global_seed())

@@ -48,14 +48,14 @@ class FineTuner(TaggerStage):
         return self.data or ["labeled" if state.parts("labeled") else "source"]
 
     def skip_reason(self, state: State) -> str | None:
-        if self.skip_if_trained and state.started_trained:
+        if self.skip_if_trained and state.is_source_learnt():
             return (
                 f"the trained encoder stands in for it (--stages.{self.name}.skip_if_trained false runs it)"
             )
         if self.requires and not state.parts(self.requires):
             return f"there is no {self.requires!r} set"
-        if not any(example.is_labeled for example in state.examples(*self.set_names(state))):
-            return f"there are no labelled sentences in {' or '.join(map(repr, self.set_names(state)))}"
+        if not any(example.entities for example in state.examples(*self.set_names(state))):
+            return f"there are no labelled entities in {' or '.join(map(repr, self.set_names(state)))}"
         return None
 
     def streams(self) -> dict[str, Stream]:

@@ -96,7 +96,7 @@ class GenerativeAugmenter(TrainingStage):
         return self.generator_name or DEFAULT_GENERATORS.get(language_of(state.examples(*self.data)), LSTM)
 
     def skip_reason(self, state: State) -> str | None:
-        if self.skip_if_trained and state.started_trained:
+        if self.skip_if_trained and state.is_source_learnt():
             return "the trained encoder stands in for the source stage"
         if not (self.ratio and self.max_sentences):
             return "it is asked for no sentences"

@@ -2,6 +2,7 @@
 
 import math
 
+from ner_da.data.example import fold
 from ner_da.stages.base import Stage
 from ner_da.stages.state import State
 
@@ -21,8 +22,12 @@ class Holdout(Stage):
         self.share, self.min_entities = share, min_entities
 
     def _chosen(self, state: State) -> set[int]:
-        count = len(state.examples("labeled"))
-        return set(self.rng(state).permutation(count)[: math.floor(self.share * count)].tolist())
+        """Repeats of a sentence stay together, so that none is both trained on and judged by."""
+        texts = [fold(example.text) for example in state.examples("labeled")]
+        distinct = list(dict.fromkeys(texts))
+        order = self.rng(state).permutation(len(distinct))
+        chosen = {distinct[index] for index in order[: math.floor(self.share * len(distinct))]}
+        return {index for index, text in enumerate(texts) if text in chosen}
 
     def skip_reason(self, state: State) -> str | None:
         labeled = state.examples("labeled")

@@ -87,7 +87,7 @@ class MAMLMetaLearner(TaggerStage):
         self.held_out, self.validate_every = held_out, validate_every
 
     def skip_reason(self, state: State) -> str | None:
-        if self.skip_if_trained and state.started_trained:
+        if self.skip_if_trained and state.is_source_learnt():
             return (
                 f"the trained encoder stands in for it (--stages.{self.name}.skip_if_trained false runs it)"
             )

@@ -29,6 +29,7 @@ class State:
         data: What the run was given. `sets` starts as its sets.
         keep_types: Whether the result also tags the types that only the source or the first model has.
         started_trained: Whether the first model was already a tagger.
+        first_types: The types that it knew, under the data's names.
         finished: The record of each finished stage, as in metrics.json.
         notes: JSON values that the running stage wants in the report; `summary` also goes to metrics.json.
         folder: Where the running stage may write files; None outside a Pipeline.
@@ -42,6 +43,7 @@ class State:
     seed: int = 0
     keep_types: bool = False
     started_trained: bool = False
+    first_types: frozenset[str] = frozenset()
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     finished: list[dict[str, Any]] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
@@ -66,7 +68,13 @@ class State:
         """The tagger's predictions for labelled data, under its type names. Processes share the work."""
         predicted = shared_map(tagger.to(self.device).predict, gold)
         tagger.release()
-        predicted = comparable(gold, predicted, self.data.type_map)
+        return self.judged(gold, predicted)
+
+    def judged(self, gold: Sequence[Example], predicted: Sequence[Example]) -> list[Example]:
+        """The predictions as they are scored."""
+        # A tagger's type with one of the target's names has been mapped already.
+        unmapped = {old: new for old, new in self.data.type_map.items() if old not in self.data.target_types}
+        predicted = comparable(gold, predicted, unmapped)
         if not (self.keep_types and self.data.target_types):
             return predicted
         # The target's labels say nothing of the kept types, so those cannot count as errors.
@@ -83,9 +91,14 @@ class State:
         new = self.data.target_types or sorted(
             {t for e in self.examples("source") for t in e.annotated or ()}
         )
-        renames = match_types(old, new, self.data.type_map)
+        pairs = [f"{name} as {to}" for name, to in self.data.type_map.items()]
+        is_mapped = tagger.about.get("type map") == pairs
+        renames = match_types(old, new, {} if is_mapped else self.data.type_map)
+        if pairs and self.data.target_types:
+            tagger.about["type map"] = pairs
         tagger.retype(list(dict.fromkeys(renames.get(name, name) for name in old)), renames)
         self.hide_other_types(tagger)
+        self.first_types = frozenset(tagger.network.head.types)
         if tagger.is_trained and new:
             kept = [name if name == to else f"{name} as {to}" for name, to in renames.items()]
             others = [name for name in old if name not in renames]
@@ -94,6 +107,16 @@ class State:
             log.info(
                 "Types kept: {}; added: {}; dropped: {}.".format(*(", ".join(n) or "none" for n in lists))
             )
+
+    def is_source_learnt(self) -> bool:
+        """Whether the first model can stand in for training on the source.
+
+        It cannot if the source has a wanted type that it lacks, or if the source is all there is.
+        """
+        taught = set(types_of(self.examples("source")))
+        wanted = taught & set(self.data.target_types) if self.data.target_types else taught
+        has_other_work = not taught or bool(self.examples("labeled", "unlabeled"))
+        return self.started_trained and has_other_work and wanted <= self.first_types
 
     def hide_other_types(self, tagger: Tagger) -> None:
         """Has the tagger report the target's types only, provided that it knows any of them."""

@@ -13,13 +13,13 @@ from ner_da.datamodules.segments import training_segments
 from ner_da.datamodules.streams import Stream
 from ner_da.errors import NerDaError
 from ner_da.evaluation.metric import SpanF1
-from ner_da.evaluation.scores import comparable
 from ner_da.inference.tagger import Tagger
 from ner_da.nn.batch import Batch
 from ner_da.stages.state import MAIN, State, pseudo_label
 from ner_da.stages.training import Loader, Step, Terms, TrainingStage
 
 _GPU_PASS_WORDS = 16_000
+_SENTENCE_WORDS = 24
 
 
 class TaggerStage(TrainingStage):
@@ -85,8 +85,12 @@ class TaggerStage(TrainingStage):
         """
         segments = training_segments(examples, self.tagger.tokenizer, self.tagger.max_pieces)
         if complete and self.state.keep_types and self.tagger.is_trained:
-            segments = _with_old_types(segments, self.tagger)
-        return Stream(segments, max(1, self.batch_size if batch_size is None else batch_size), **options)
+            segments = _with_old_types(segments, self.tagger, frozenset(self.tagger.types))
+        size = self.batch_size if batch_size is None else batch_size
+        if not self.sums_over_sentences and len(segments) >= 2 * len(examples) > 0:
+            # Such a step cannot be split to bound its memory, so it takes fewer of a document's segments.
+            size = min(size, size * _SENTENCE_WORDS * len(segments) // sum(len(e.starts) for e in segments))
+        return Stream(segments, max(1, size), **options)
 
     def models_used(self) -> tuple[list[str], list[str]]:
         return [self.input], [self.output]
@@ -95,8 +99,10 @@ class TaggerStage(TrainingStage):
         if self._given is None:
             name = type(self).__name__
             raise NerDaError(f'{name} needs a tagger when it is fitted alone: {name}(Tagger.load("…")).')
-        state.start_from(self._given)
-        state.models[self.input] = self._given
+        # A stage that writes no model must leave the given one as it is.
+        tagger = self._given if self.models_used()[1] else copy.deepcopy(self._given)
+        state.start_from(tagger)
+        state.models[self.input] = tagger
         self.state = state
 
     def take_tagger(self) -> Tagger:
@@ -115,6 +121,11 @@ class TaggerStage(TrainingStage):
         needed = {name for stream in self.active.values() for name in types_of(stream.examples)}
         if self.state.keep_types or not needed:
             needed.update(self.network.head.types)
+        elif carried := frozenset(self.tagger.types).intersection(self.state.data.target_types) - needed:
+            # The target wants these types, and only the tagger knows them.
+            needed |= carried
+            for stream in self.active.values():
+                stream.examples = _with_old_types(stream.examples, self.tagger, carried)
         self.tagger.retype(sorted(needed))
         self.tagger.is_trained = True
         self.state.hide_other_types(self.tagger)
@@ -177,16 +188,15 @@ class TaggerStage(TrainingStage):
 
     def _log_scores(self, split: str, examples: Sequence[Example]) -> dict[str, float]:
         self.metric.reset()
-        self.metric.update(comparable(examples, self.tagger.predict(examples)), examples)
+        self.metric.update(self.state.judged(examples, self.tagger.predict(examples)), examples)
         self.tagger.release()
         scores = {f"{split}/{name}": float(value) for name, value in self.metric.compute().items()}
-        self.log_dict(scores, batch_size=1, sync_dist=True, logger=not self._is_in_pipeline)
+        self.log_dict(scores, batch_size=1, sync_dist=True, logger=False if self._is_in_pipeline else None)
         return scores
 
 
-def _with_old_types(examples: list[Example], tagger: Tagger) -> list[Example]:
-    """Adds the tagger's entities of the types that the labels leave open, so that they are not forgotten."""
-    known = frozenset(tagger.types)
+def _with_old_types(examples: Sequence[Example], tagger: Tagger, known: frozenset[str]) -> list[Example]:
+    """Adds the tagger's entities of those `known` types that the labels leave open, so that they last."""
     open_places = [n for n, e in enumerate(examples) if e.annotated and not known <= e.annotated]
     completed = list(examples)
     for place, guess in zip(
@@ -197,7 +207,7 @@ def _with_old_types(examples: list[Example], tagger: Tagger) -> list[Example]:
         added = [
             entity
             for entity in guess.entities
-            if entity.label not in annotated
+            if entity.label in known - annotated
             and not any(entity.start < other.end and other.start < entity.end for other in gold.entities)
         ]
         entities = tuple(sorted([*gold.entities, *added], key=lambda entity: entity.start))

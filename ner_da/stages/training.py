@@ -152,7 +152,10 @@ class TrainingStage(Stage, LightningModule):
 
     def setup(self, stage: str) -> None:
         if not self._is_in_pipeline:
-            self.adopt(lone_state(self.trainer.datamodule))  # type: ignore[attr-defined]
+            state = lone_state(self.trainer.datamodule)  # type: ignore[attr-defined]
+            if stage != "fit" and hasattr(self, "state"):
+                state.notes = self.state.notes  # Testing should not erase the curves of the fit.
+            self.adopt(state)
         self.state.device = self.trainer.strategy.root_device
         if stage != "fit":
             return
@@ -190,8 +193,13 @@ class TrainingStage(Stage, LightningModule):
 
         return Loader(self._epoch_steps, steps)
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch  # The step does it: a graph copies into tensors of its own.
+    def _apply_batch_transfer_handler(self, batch: Any, *_: Any, **__: Any) -> Any:
+        # The step moves it: a graph copies into tensors of its own. The public hook warns at every fit.
+        return batch
+
+    def on_fit_start(self) -> None:
+        if self.global_step and self.trainer.ckpt_path is None:
+            raise NerDaError("This Trainer has already taken its steps. Make a new Trainer for each fit.")
 
     def on_train_start(self) -> None:
         keep_freed_memory(self.device.type == "cpu")

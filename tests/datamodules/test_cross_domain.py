@@ -157,3 +157,9 @@ def test_training_splits_a_word_where_an_entity_ends_inside_it():
 def test_language(text, language):
     assert language_of([Example.from_text(text)]) == language
     assert language_of(load_corpus("sample-gaming", "train")) == "English"
+
+
+def test_documents_that_share_sentences():
+    lines = [f"Sentence number {n} of a rather long report." for n in range(8)]
+    training, scored = (Example.from_text(" ".join(part), []) for part in (lines[:6], lines[2:]))
+    assert texts(without_overlap([training], [scored])[0]) == [" ".join(lines[:2])]

@@ -42,3 +42,9 @@ def test_with_too_few_entities_the_fixed_recipe_runs_and_a_corpus_split_does_not
     _, records, before, _ = guarded(trained, tmp_path, two_domains(10, target="sample-gaming"), 1.0)
     assert records["adapt"]["kept"] and "guard" not in records and len(before.labeled) == 10
     assert "too few to judge by" in caplog.text
+
+
+def test_repeats_of_a_sentence_are_held_out_together():
+    sets = Holdout().run_on(two_domains(None, target=tiny.sentences("chat", 100) * 2)).sets
+    assert len(sets["heldout"]) == 40
+    assert not {example.text for example in sets["heldout"]} & {example.text for example in sets["labeled"]}

@@ -145,3 +145,22 @@ def test_a_stage_alone_says_what_it_lacks(trained):
         fit(ner_da.MMDAdapter(Tagger.load(trained)), two_domains(source=None))
     with pytest.raises(NerDaError, match="batch_size is 0"):
         FineTuner(batch_size=0)
+
+
+def test_a_used_trainer_is_refused_rather_than_training_nothing(trained):
+    trainer = fit(FineTuner(Tagger.load(trained)), max_steps=2).trainer
+    with pytest.raises(NerDaError, match="new Trainer"):
+        trainer.fit(FineTuner(Tagger.load(trained)), two_domains())
+
+
+@pytest.mark.parametrize("name", ["FineTuner", "MMDAdapter"])
+def test_a_long_document_takes_no_larger_passes_than_long_sentences(trained, name):
+    def document(domain):
+        words = [word for example in tiny.sentences(domain, 1200) for word in example.words]
+        return [
+            Example.from_words(words, [(n, n + 1, "PER") for n, word in enumerate(words) if word == "Ada"])
+        ]
+
+    stage = getattr(ner_da, name)(Tagger.load(trained), steps=1)
+    fit(stage, CrossDomainDataModule(document("news"), document("chat")))
+    assert max(batch.pieces.ids.numel() for batch, _ in stage.draw(0)) < 1700
