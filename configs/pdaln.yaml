@@ -15,5 +15,6 @@ stages:
   distill:
     class_path: ner_da.ProgressiveDistiller
     steps: 150
+    gamma: 0.95
     lr_scale: 0.25
   target: {}

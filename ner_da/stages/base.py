@@ -44,6 +44,11 @@ class Stage(Configurable):
         self.run(state)
         return state
 
+    @staticmethod
+    def lacks(state: State, name: str | None) -> str | None:
+        """The reason to skip, if the stage requires a set that is missing or empty."""
+        return f"there are no {name!r} sentences" if name and not state.parts(name) else None
+
     def require_work(self, state: State) -> None:
         if reason := self.skip_reason(state):
             raise NerDaError(f"{type(self).__name__} has nothing to do: {reason}.")

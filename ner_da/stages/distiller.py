@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ner_da.data.example import Example
+from ner_da.datamodules.sampling import capped_sample
 from ner_da.datamodules.streams import Stream
 from ner_da.inference.tagger import Tagger
 from ner_da.nn.batch import Batch
@@ -24,6 +25,7 @@ class Distiller(TaggerStage):
         tagger: The tagger to train in place, when the stage is fitted alone.
         teachers: The models whose probabilities are averaged. Those of skipped stages are left out,
             and without any the student's first weights teach.
+        requires: Run only if there is a set of this name, such as `labeled`.
         mask_share: The share of the unlabelled text's pieces that the student does not see.
         labeled_share: The share of each batch that comes from the labelled target sentences.
         temperature: Below 1 it sharpens the teachers' probabilities.
@@ -38,6 +40,7 @@ class Distiller(TaggerStage):
         self,
         tagger: Tagger | None = None,
         teachers: list[str] | None = None,
+        requires: str | None = None,
         mask_share: float = 0.15,
         labeled_share: float = 0.25,
         temperature: float = 1.0,
@@ -49,14 +52,15 @@ class Distiller(TaggerStage):
         self.check_range(0.05, temperature=temperature)
         self.check_range(0.01, 1, min_outside_weight=min_outside_weight)
         self.teachers, self.mask_share, self.labeled_share = teachers or [], mask_share, labeled_share
+        self.requires = requires
         self.temperature, self.min_outside_weight = temperature, min_outside_weight
 
     def models_used(self) -> tuple[list[str], list[str]]:
         return [self.input, *self.teachers], [self.output]
 
     def skip_reason(self, state: State) -> str | None:
-        if not state.parts("unlabeled"):
-            return "there is no unlabelled target text"
+        if reason := self.lacks(state, "unlabeled") or self.lacks(state, self.requires):
+            return reason
         return None if state.model(self.input).is_trained else "it needs a trained tagger"
 
     def take_tagger(self) -> Tagger:
@@ -73,6 +77,9 @@ class Distiller(TaggerStage):
 
     def build(self) -> None:
         text = self.active["unlabeled"]
+        # The teachers need not read more than the student can.
+        limit = (self.steps or max(self.max_steps, self.trainer.max_steps)) * text.batch_size
+        text.examples = capped_sample(text.examples, limit, self.seed(self.state), "texts to distil on")
         tables = shared_map(self._teach, text.examples)
         self._teachers = []
         table = np.concatenate(tables)

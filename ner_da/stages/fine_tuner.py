@@ -22,6 +22,7 @@ class FineTuner(TaggerStage):
         data: The set to train on, or several to pool. By default `labeled` or, without any, `source`.
         skip_if_trained: Let a trained first model, given as the encoder, stand in for this stage.
         requires: Run only if there is a set of this name, such as `heldout`.
+        keep_as: A second name for the result, under which it stays when later stages train on.
         mask_share: The share of word pieces hidden from the encoder, as a regulariser.
         swap_share: The share of entities replaced, at each step, by others of their type from the same data.
     """
@@ -35,6 +36,7 @@ class FineTuner(TaggerStage):
         data: str | list[str] | None = None,
         skip_if_trained: bool = False,
         requires: str | None = None,
+        keep_as: str | None = None,
         mask_share: float = 0.0,
         swap_share: float = 0.0,
         **kwargs: Any,
@@ -42,7 +44,15 @@ class FineTuner(TaggerStage):
         super().__init__(tagger, **kwargs)
         self.check_range(0, 1, mask_share=mask_share, swap_share=swap_share)
         self.data, self.skip_if_trained = [data] if isinstance(data, str) else data, skip_if_trained
-        self.requires, self.mask_share, self.swap_share = requires, mask_share, swap_share
+        self.requires, self.keep_as = requires, keep_as
+        self.mask_share, self.swap_share = mask_share, swap_share
+
+    def models_used(self) -> tuple[list[str], list[str]]:
+        return [self.input], [self.output, *filter(None, [self.keep_as])]
+
+    def finish(self) -> None:
+        if self.keep_as:
+            self.state.models[self.keep_as] = self.tagger
 
     def set_names(self, state: State) -> list[str]:
         return self.data or ["labeled" if state.parts("labeled") else "source"]
@@ -52,8 +62,8 @@ class FineTuner(TaggerStage):
             return (
                 f"the trained encoder stands in for it (--stages.{self.name}.skip_if_trained false runs it)"
             )
-        if self.requires and not state.parts(self.requires):
-            return f"there is no {self.requires!r} set"
+        if reason := self.lacks(state, self.requires):
+            return reason
         if not any(example.entities for example in state.examples(*self.set_names(state))):
             return f"there are no labelled entities in {' or '.join(map(repr, self.set_names(state)))}"
         return None

@@ -26,6 +26,8 @@ class Guard(Stage):
     def skip_reason(self, state: State) -> str | None:
         if self.baseline not in state.models:
             return "without target labels there is no plain fine-tuning to compare with"
+        if state.finished and self.baseline in state.finished[-1]["models"] and not state.parts(HELD_OUT):
+            return "no stage has run since plain fine-tuning"
         entities = sum(len(example.entities) for example in state.examples("val", HELD_OUT))
         if entities < self.min_entities and not state.parts(HELD_OUT):
             return f"{entities} held-out entities are too few to judge by, so the fixed recipe stands"

@@ -14,12 +14,14 @@ class Holdout(Stage):
 
     Args:
         share: The share of the labelled sentences to hold out.
-        min_entities: With fewer entities than this in that share, nothing is held out.
+        min_entities: With fewer entities than this in that share, nothing is held out:
+            chance alone would move F1 by more than adaptation does.
+        requires: Run only if there is a set of this name, such as the one that adaptation needs.
     """
 
-    def __init__(self, share: float = 0.2, min_entities: int = 30) -> None:
+    def __init__(self, share: float = 0.2, min_entities: int = 100, requires: str | None = None) -> None:
         self.check_range(0, 0.9, share=share)
-        self.share, self.min_entities = share, min_entities
+        self.share, self.min_entities, self.requires = share, min_entities, requires
 
     def _chosen(self, state: State) -> set[int]:
         """Repeats of a sentence stay together, so that none is both trained on and judged by."""
@@ -31,8 +33,8 @@ class Holdout(Stage):
 
     def skip_reason(self, state: State) -> str | None:
         labeled = state.examples("labeled")
-        if not labeled:
-            return "there are no target labels"
+        if reason := self.lacks(state, "labeled") or self.lacks(state, self.requires):
+            return reason
         if state.parts("val"):
             return "the validation data will judge"
         entities = sum(len(labeled[index].entities) for index in self._chosen(state))

@@ -3,7 +3,7 @@ import torch
 
 import tiny
 from fitting import two_domains, weights
-from ner_da import FineTuner, Guard, Holdout, Pipeline, Stage
+from ner_da import FineTuner, Guard, Holdout, Pipeline, Stage, Tagger
 
 
 class Spy(Stage):
@@ -45,6 +45,31 @@ def test_with_too_few_entities_the_fixed_recipe_runs_and_a_corpus_split_does_not
 
 
 def test_repeats_of_a_sentence_are_held_out_together():
-    sets = Holdout().run_on(two_domains(None, target=tiny.sentences("chat", 100) * 2)).sets
+    sets = Holdout(min_entities=20).run_on(two_domains(None, target=tiny.sentences("chat", 100) * 2)).sets
     assert len(sets["heldout"]) == 40
     assert not {example.text for example in sets["heldout"]} & {example.text for example in sets["labeled"]}
+
+
+@pytest.mark.parametrize(
+    ("given", "stages"),
+    [
+        ({"budget": 0}, []),
+        ({"budget": None}, ["target"]),
+        ({"budget": 30}, ["target", "distill"]),
+        ({"budget": 30, "val": tiny.sentences("chat", 30, seed=5)}, ["target", "distill", "guard"]),
+        (
+            {"budget": 400, "target": tiny.sentences("chat", 450)},
+            ["holdout", "target", "distill", "guard", "final"],
+        ),
+    ],
+)
+def test_the_default_recipe_follows_the_data(trained, tmp_path, given, stages):
+    settings = {
+        "encoder": trained,
+        "output_dir": tmp_path / "run",
+        "report": False,
+        "trainer": {"max_steps": 2},
+    }
+    run = Pipeline.from_config(**settings).fit(two_domains(source=None, **given))
+    assert [record["key"] for record in run.metrics["stages"]] == stages
+    assert torch.equal(weights(run.tagger), weights(Tagger.load(trained))) == (not stages)

@@ -1,5 +1,5 @@
 # PDALN† as published: unguarded, with the contrastive loss at weight 1 and no last stage on the labels alone.
-# The paper gives no α, β, γ, ρ or number of rounds; these are the `pdaln` preset's.
+# The paper gives no α, β, γ, ρ or number of rounds; these are the stages' defaults.
 extends: _common.yaml
 stages:
   anchors:
