@@ -74,10 +74,8 @@ def test_a_row_has_its_stages_and_fits(row, encoder, gpt2, files, tmp_path):
 )
 def test_the_preset_runs_what_the_data_allows(change, ran, encoder, gpt2, files, tmp_path):
     data = {**files, "budget": 30, **change}
-    assert (
-        keys(shortened("daml", generator=gpt2, encoder=encoder, data=data, output_dir=str(tmp_path)).fit())
-        == ran
-    )
+    settings = {"encoder": encoder, "data": data, "stages": {"generate_source": {"ratio": 0.5}}}
+    assert keys(shortened("daml", generator=gpt2, output_dir=str(tmp_path), **settings).fit()) == ran
 
 
 def test_a_trained_encoder_stands_in_for_the_source_stages(trained, gpt2, files, tmp_path):

@@ -26,7 +26,7 @@ def test_preset(preset, budget, fit, files, small_stages, weights, encoder, tiny
     options = ["--data.budget", str(budget), "--report", "false", *small_stages(preset)]
     if not budget and preset in TARGET_ONLY:
         assert main(["fit", "--config", preset, *tiny_args, *options]) == 1
-        assert "no labelled sentences in 'labeled'" in capsys.readouterr().err
+        assert "no labelled entities in 'labeled'" in capsys.readouterr().err
         return
     metrics = fit(*options, config=preset)
     ran = [record["key"] for record in metrics["stages"]]
