@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import resource
 import sys
 import time
 from dataclasses import dataclass, field
@@ -57,7 +56,8 @@ class Job:
     def run(self) -> None:
         module, function = self.contender.split(".")
         getattr(importlib.import_module(module), function)(self)
-        on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        # Linux's own figure: getrusage would give the parent's peak, if that was higher.
+        on_host = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
         result = {
             "words_per_second": self.words / (self.marks[1] - self.marks[0]),
             "peak_bytes": torch.cuda.max_memory_allocated() if self.device == "cuda" else on_host,

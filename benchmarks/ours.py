@@ -1,4 +1,4 @@
-"""ner-da's side of the benchmark: training through `ner-da fit`, tagging through `Tagger` and the CLI."""
+"""ner-da's side of the benchmark: training through `ner-da fit`, and tagging through `Tagger`."""
 
 import json
 import tempfile
@@ -54,9 +54,9 @@ def distill(job: Job) -> None:
     _fit(job, "ProgressiveDistiller", _both_domains(job))
 
 
-def _predict(job: Job, model: str) -> None:
+def _predict(job: Job, tagger: Tagger) -> None:
     """The warm pass sees a tenth of the texts; the timed one starts with no word tokenised yet."""
-    tagger, texts = Tagger.load(model, job.device, job.precision), job.texts()
+    texts = job.texts()
     tagger.predict(texts[: len(texts) // 10 + 1])
     tagger.tokenizer._cache.clear()
     job.tick(0)
@@ -65,8 +65,8 @@ def _predict(job: Job, model: str) -> None:
 
 
 def predict(job: Job) -> None:
-    _predict(job, job.path("model"))
+    _predict(job, Tagger.load(job.path("model"), job.device, job.precision))
 
 
 def predict_int8(job: Job) -> None:
-    _predict(job, job.path("int8"))
+    _predict(job, Tagger.load(job.path("int8")))

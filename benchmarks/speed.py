@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--tasks train predict] [--inputs short chinese] [--flair PYTHON]
 
-Every measurement is a process of its own. The table is Markdown, on standard output.
+Every measurement is a process of its own, on Linux. The table is Markdown, on standard output.
 """
 
 import argparse

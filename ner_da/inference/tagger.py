@@ -26,7 +26,7 @@ MAX_PIECES = 128
 
 # Words decoded together, and pieces in one forward pass: a CPU is fastest within its cache.
 _CHUNK_WORDS = {"cpu": 16_384, "other": 65_536}
-_PASS_PIECES = {"cpu": 1_024, "other": 16_384}
+_PASS_PIECES = {"cpu": 512, "other": 16_384}
 _CHUNK_TEXTS = 8_192
 
 

@@ -40,10 +40,9 @@ def packed_attention(
             torch.backends.cuda.enable_cudnn_sdp(had_cudnn)
         return output.transpose(1, 2), None
     sizes = [length * count for length, count in window_runs]
-    is_training = query.requires_grad or dropout > 0
-    attend = _attend_in_steps if is_training else _attend_fused
+    attend = _attend_in_steps if query.requires_grad or dropout > 0 else _attend_fused
     # Small bf16 products would each compile a kernel of their own.
-    dtype = torch.promote_types(query.dtype, torch.float32) if is_training else query.dtype
+    dtype = torch.promote_types(query.dtype, torch.float32)
     parts = [states.transpose(1, 2).squeeze(0).to(dtype).split(sizes) for states in (query, key, value)]
     outputs = []
     with torch.autocast("cpu", enabled=False):
