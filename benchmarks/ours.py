@@ -21,6 +21,7 @@ class Clock(Callback):
 def _fit(job: Job, stage: str, data: dict) -> None:
     Clock.job = job
     settings = {"steps": job.steps, "batch_size": round(job.batch_size * job.segments_per_text)}
+    settings["cuda_graphs"] = True
     config = {
         "encoder": job.path("model"),
         "data": data,

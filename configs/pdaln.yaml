@@ -1,4 +1,4 @@
-# PDALN†, at weights tuned on validation data, and ending on the target's labels.
+# PDALN†, with its added losses at small weights, and ending on the target's labels.
 extends: finetune
 stages:
   anchors:

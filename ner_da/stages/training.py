@@ -58,7 +58,7 @@ class TrainingStage(Stage, LightningModule):
         weight_decay: AdamW's decoupled decay.
         clip: The largest gradient norm; 0 turns clipping off.
         accumulate: Split each step into this many forward passes, to save memory.
-        cuda_graphs: On one GPU, replay steps as CUDA graphs.
+        cuda_graphs: On one GPU, replay steps as CUDA graphs. Not yet tried on a GPU.
     """
 
     state: State
