@@ -1,5 +1,6 @@
 """The few ways in which processes exchange data. With one process each is the identity."""
 
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -15,6 +16,13 @@ def rank_and_world() -> tuple[int, int]:
     return (
         (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
     )
+
+
+def disconnect() -> None:
+    """Ends gloo's threads. One that still holds a tensor when Python exits aborts the process."""
+    if rank_and_world()[1] > 1:
+        gc.collect()  # The DDP wrappers of finished stages keep the group, and so its threads, alive.
+        dist.destroy_process_group()
 
 
 class SumOverProcesses(torch.autograd.Function):

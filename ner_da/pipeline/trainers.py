@@ -1,5 +1,6 @@
 """One Lightning Trainer a stage, all with the run's settings."""
 
+import atexit
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from ner_da.errors import NerDaError, log
-from ner_da.nn.distributed import from_first_process
+from ner_da.nn.distributed import disconnect, from_first_process
 from ner_da.nn.precision import PRECISIONS, best_precision, default_device
 from ner_da.pipeline.checkpoints import TimedCheckpoint
 from ner_da.pipeline.console import StageProgress
@@ -82,7 +83,9 @@ class Trainers:
         def connected() -> T:
             with self.ending_together():
                 strategy.setup_environment()
-                return function()
+                result = function()
+            atexit.register(disconnect)
+            return result
 
         return strategy.launcher.launch(connected, trainer=self._first) if strategy.launcher else connected()
 
