@@ -6,6 +6,16 @@ from pytorch_lightning import Trainer
 import tiny
 from ner_da import CrossDomainDataModule, Tagger
 
+STAGES = [
+    "FineTuner",
+    "AdversarialSelector",
+    "MMDAdapter",
+    "ProgressiveDistiller",
+    "MeanTeacher",
+    "VirtualAdversary",
+    "Distiller",
+]
+
 
 def two_domains(budget=30, **options):
     given = {"source": tiny.sentences("news", 100), "target": tiny.sentences("chat", 70), **options}

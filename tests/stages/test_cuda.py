@@ -3,20 +3,10 @@ import torch
 
 import ner_da
 import tiny
-from fitting import fit, losses, two_domains, without_dropout
+from fitting import STAGES, fit, losses, two_domains, without_dropout
 from ner_da.stages.graphs import GraphedStep
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-STAGES = [
-    "FineTuner",
-    "AdversarialSelector",
-    "MMDAdapter",
-    "ProgressiveDistiller",
-    "MeanTeacher",
-    "VirtualAdversary",
-    "Distiller",
-]
 
 
 @pytest.mark.parametrize(("precision", "accumulate"), [("32-true", 1), ("bf16-mixed", 2), ("16-mixed", 1)])

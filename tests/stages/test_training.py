@@ -8,21 +8,11 @@ from pytorch_lightning import Trainer
 
 import ner_da
 import tiny
-from fitting import fit, losses, two_domains, weights, without_dropout
+from fitting import STAGES, fit, losses, two_domains, weights, without_dropout
 from ner_da import CrossDomainDataModule, Example, FineTuner, NerDaError, Tagger
 from ner_da.evaluation.scores import score
 from ner_da.nn.encoder import Encoder
 from ner_da.stages.optimizer import ClippedAdamW
-
-STAGES = [
-    "FineTuner",
-    "AdversarialSelector",
-    "MMDAdapter",
-    "ProgressiveDistiller",
-    "MeanTeacher",
-    "VirtualAdversary",
-    "Distiller",
-]
 
 
 @pytest.mark.parametrize(("budget", "precision"), [(0, "32-true"), (30, "bf16-mixed")])
