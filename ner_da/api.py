@@ -1,7 +1,8 @@
 """The public names, which `ner_da` hands out on first use."""
 
+from ner_da.data.corpora import load_corpus
 from ner_da.data.example import Entity, Example, Examples
-from ner_da.data.readers import ReadOptions
+from ner_da.data.readers import ReadOptions, read
 from ner_da.datamodules.cross_domain import CrossDomainDataModule
 from ner_da.datamodules.domains import (
     CoNLLDataModule,
@@ -11,6 +12,8 @@ from ner_da.datamodules.domains import (
     WNUTDataModule,
 )
 from ner_da.errors import NerDaError
+from ner_da.evaluation.scores import score
+from ner_da.inference.suggestion import suggest
 from ner_da.inference.tagger import Tagger
 from ner_da.pipeline.pipeline import Pipeline
 from ner_da.stages.adversarial_selector import AdversarialSelector
@@ -62,4 +65,8 @@ __all__ = [
     "WNUTDataModule",
     "WeiboDataModule",
     "WeightAverager",
+    "load_corpus",
+    "read",
+    "score",
+    "suggest",
 ]

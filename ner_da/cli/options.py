@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from typing import Any, Literal, TextIO, get_args, get_origin
 from ner_da.data.readers import ReadOptions
 from ner_da.data.writers import FORMATS
 from ner_da.errors import NerDaError
+from ner_da.files import atomic
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -71,17 +71,12 @@ def open_output(namespace: argparse.Namespace) -> Iterator[TextIO]:
         return
     _refuse_existing(path, namespace)
     target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
+    with atomic(target) as partial:
         with _open(partial) as file:
             if target.exists():
                 partial.chmod(target.stat().st_mode)
             yield file
         _refuse_existing(path, namespace)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _open(path: Path) -> TextIO:

@@ -28,7 +28,7 @@ class StageProgress(Callback):
         self.bar = Progress(
             *columns,
             TextColumn("{task.fields[loss]}"),
-            console=Console(stderr=True),
+            console=Console(stderr=True, force_jupyter=False),  # A live bar there would need ipywidgets.
             refresh_per_second=2,
             redirect_stdout=False,
             disable=not trainer.is_global_zero,

@@ -57,14 +57,13 @@ def _check_set_names(stages: Mapping[str, Stage]) -> None:
     for name, stage in stages.items():
         if not type(stage).__module__.startswith("ner_da."):
             return  # A user's own stage may write any set.
-        given = getattr(stage, "data", None) or []
-        for key in [given] if isinstance(given, str) else given:
+        reads, writes = stage.sets_used()
+        for key in reads:
             if key not in known and key.partition(".")[0] not in known:
                 raise NerDaError(
                     f"The stage {name!r} reads a set {key!r} that none writes. {choices(key, known)}"
                 )
-        if hasattr(stage, "output") and not stage.models_used()[1]:
-            known.append(stage.output)
+        known += writes
 
 
 def first_tagger(encoder: str | PathLike[str] | Tagger | None, state: State) -> Tagger:

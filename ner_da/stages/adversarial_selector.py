@@ -58,6 +58,9 @@ class AdversarialSelector(TaggerStage):
         self.candidates, self.keep, self.rho, self.xi = candidates, keep, rho, xi
         self.reversal, self.discriminator_size = reversal, discriminator_size
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return [], [self.output]
+
     def skip_reason(self, state: State) -> str | None:
         has_both = state.parts("source") and state.examples("labeled", "unlabeled")
         return None if has_both else "it needs a source and some target text"

@@ -33,6 +33,9 @@ class AnchorAugmenter(Stage):
         }
         self.output = output
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return [], [self.output]
+
     def skip_reason(self, state: State) -> str | None:
         source, target = (
             {e.label for x in state.examples(name) for e in x.entities} for name in self.amounts

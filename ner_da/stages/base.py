@@ -34,6 +34,10 @@ class Stage(Configurable):
         """The names of the models that it reads and writes, for checking a recipe before it runs."""
         return [], []
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        """The names of sets that its settings make it read and write, for the same check."""
+        return [], []
+
     def let_go(self) -> None:
         """Drops what the stage holds once a Pipeline is done with it."""
 
@@ -48,6 +52,14 @@ class Stage(Configurable):
     def lacks(state: State, name: str | None) -> str | None:
         """The reason to skip, if the stage requires a set that is missing or empty."""
         return f"there are no {name!r} sentences" if name and not state.parts(name) else None
+
+    def stood_in_for(self, state: State, skip_if_trained: bool) -> str | None:
+        """The reason to skip, if the stage learns the source and the first model has already done so."""
+        if skip_if_trained and state.is_source_learnt():
+            return (
+                f"the trained encoder stands in for it (--stages.{self.name}.skip_if_trained false runs it)"
+            )
+        return None
 
     def require_work(self, state: State) -> None:
         if reason := self.skip_reason(state):

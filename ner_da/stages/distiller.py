@@ -58,6 +58,9 @@ class Distiller(TaggerStage):
     def models_used(self) -> tuple[list[str], list[str]]:
         return [self.input, *self.teachers], [self.output]
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return [*filter(None, [self.requires])], []
+
     def skip_reason(self, state: State) -> str | None:
         if reason := self.lacks(state, "unlabeled") or self.lacks(state, self.requires):
             return reason

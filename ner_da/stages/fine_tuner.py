@@ -57,12 +57,11 @@ class FineTuner(TaggerStage):
     def set_names(self, state: State) -> list[str]:
         return self.data or ["labeled" if state.parts("labeled") else "source"]
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return [*(self.data or []), *filter(None, [self.requires])], []
+
     def skip_reason(self, state: State) -> str | None:
-        if self.skip_if_trained and state.is_source_learnt():
-            return (
-                f"the trained encoder stands in for it (--stages.{self.name}.skip_if_trained false runs it)"
-            )
-        if reason := self.lacks(state, self.requires):
+        if reason := self.stood_in_for(state, self.skip_if_trained) or self.lacks(state, self.requires):
             return reason
         if not any(example.entities for example in state.examples(*self.set_names(state))):
             return f"there are no labelled entities in {' or '.join(map(repr, self.set_names(state)))}"

@@ -95,9 +95,12 @@ class GenerativeAugmenter(TrainingStage):
     def _name(self, state: State) -> str:
         return self.generator_name or DEFAULT_GENERATORS.get(language_of(state.examples(*self.data)), LSTM)
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return self.data, [self.output]
+
     def skip_reason(self, state: State) -> str | None:
-        if self.skip_if_trained and state.is_source_learnt():
-            return "the trained encoder stands in for the source stage"
+        if reason := self.stood_in_for(state, self.skip_if_trained):
+            return reason
         if not (self.ratio and self.max_sentences):
             return "it is asked for no sentences"
         if not self._sets(state):

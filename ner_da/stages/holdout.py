@@ -31,6 +31,9 @@ class Holdout(Stage):
         chosen = {distinct[index] for index in order[: math.floor(self.share * len(distinct))]}
         return {index for index, text in enumerate(texts) if text in chosen}
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return [*filter(None, [self.requires])], [HELD_OUT]
+
     def skip_reason(self, state: State) -> str | None:
         labeled = state.examples("labeled")
         if reason := self.lacks(state, "labeled") or self.lacks(state, self.requires):

@@ -86,11 +86,12 @@ class MAMLMetaLearner(TaggerStage):
         self.inner_lr, self.inner_head_lr, self.skip_if_trained = inner_lr, inner_head_lr, skip_if_trained
         self.held_out, self.validate_every = held_out, validate_every
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return [self.data], []
+
     def skip_reason(self, state: State) -> str | None:
-        if self.skip_if_trained and state.is_source_learnt():
-            return (
-                f"the trained encoder stands in for it (--stages.{self.name}.skip_if_trained false runs it)"
-            )
+        if reason := self.stood_in_for(state, self.skip_if_trained):
+            return reason
         if not any(example.is_labeled for example in state.examples(self.data)):
             return f"there are no labelled sentences in {self.data!r}"
         return None

@@ -34,6 +34,9 @@ class SelfTrainingStage(AligningStage):
         """A cross-entropy for each word of the batch; those of the selected sentences count."""
         raise NotImplementedError
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return [self.data], []
+
     def skip_reason(self, state: State) -> str | None:
         if not state.model(self.input).is_trained:
             return "it needs a trained tagger as its teacher"

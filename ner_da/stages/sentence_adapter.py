@@ -61,6 +61,9 @@ class SentenceAdapter(Stage):
     def check(self, state: State) -> None:
         chosen_parameters(state.model(MAIN).network, self.adapt)
 
+    def sets_used(self) -> tuple[list[str], list[str]]:
+        return self.data, []
+
     def skip_reason(self, state: State) -> str | None:
         if not state.examples(*self.data):
             return "there are no target labels to adapt on"

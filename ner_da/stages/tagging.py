@@ -3,8 +3,10 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from os import PathLike
+from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 from ner_da.data.example import Example, types_of
@@ -15,6 +17,7 @@ from ner_da.errors import NerDaError
 from ner_da.evaluation.metric import SpanF1
 from ner_da.inference.tagger import Tagger
 from ner_da.nn.batch import Batch
+from ner_da.nn.network import Head
 from ner_da.stages.state import MAIN, State, pseudo_label
 from ner_da.stages.training import Loader, Step, Terms, TrainingStage
 
@@ -167,6 +170,31 @@ class TaggerStage(TrainingStage):
     def on_train_end(self) -> None:
         self.tagger.release()
         super().on_train_end()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        head = self.network.head
+        checkpoint["tagger"] = list(head.types), head.depth, sorted(self.tagger.hidden_types)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | PathLike[str], tagger: Tagger | None = None, **settings: Any
+    ) -> Self:
+        """A new stage, whose `tagger` is a copy of the given one with the checkpoint's types and weights."""
+        if tagger is None:
+            raise NerDaError(
+                "A checkpoint holds no tokenizer. Give the encoder that the fit started from: "
+                f'{cls.__name__}.load_from_checkpoint(path, tagger=Tagger.load("…")).'
+            )
+        checkpoint = torch.load(checkpoint_path, "cpu", weights_only=True, mmap=True)
+        types, depth, hidden = checkpoint["tagger"]
+        tagger = copy.deepcopy(tagger)
+        tagger.network.head = Head(tagger.network.encoder.width, types, depth).to(tagger.device).eval()
+        tagger.is_trained, tagger.hidden_types = True, frozenset(hidden)
+        stage = cls(tagger, **settings)
+        weights = checkpoint["state_dict"]
+        stage.load_state_dict({name: weights[name] for name in weights if name.startswith("network.")})
+        return stage
 
     def val_dataloader(self) -> Loader:
         return self._share_of(self.state.data.val)

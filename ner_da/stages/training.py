@@ -193,6 +193,13 @@ class TrainingStage(Stage, LightningModule):
 
         return Loader(self._epoch_steps, steps)
 
+    def val_dataloader(self) -> Loader:
+        """Nothing, for a stage without a tagger to score; the DataModule asks every stage."""
+        return Loader(1, lambda: iter([()]))
+
+    def validation_step(self, examples: Any, index: int) -> None:
+        pass
+
     def _apply_batch_transfer_handler(self, batch: Any, *_: Any, **__: Any) -> Any:
         # The step moves it: a graph copies into tensors of its own. The public hook warns at every fit.
         return batch

@@ -137,6 +137,18 @@ def test_a_stage_alone_says_what_it_lacks(trained):
         FineTuner(batch_size=0)
 
 
+@pytest.mark.parametrize("name", ["FineTuner", "ProgressiveDistiller"])
+def test_a_checkpoint_gives_back_the_tagger(trained, encoder, name, tmp_path):
+    kind = getattr(ner_da, name)
+    stage = fit(kind(Tagger.load(trained), steps=2))
+    stage.trainer.save_checkpoint(tmp_path / "last.ckpt")
+    loaded = kind.load_from_checkpoint(tmp_path / "last.ckpt", tagger=Tagger.load(encoder))
+    texts = tiny.sentences("news", 5)
+    assert loaded.tagger.predict(texts) == stage.tagger.predict(texts)
+    with pytest.raises(NerDaError, match="tagger=Tagger.load"):
+        kind.load_from_checkpoint(tmp_path / "last.ckpt")
+
+
 def test_a_used_trainer_is_refused_rather_than_training_nothing(trained):
     trainer = fit(FineTuner(Tagger.load(trained)), max_steps=2).trainer
     with pytest.raises(NerDaError, match="new Trainer"):
