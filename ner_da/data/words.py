@@ -8,6 +8,8 @@ import regex
 
 Offsets = tuple[int, ...]
 
+LETTER_CASES = ("lower", "Title", "UPPER", "miXed")
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{_UNSPACED}]]"
@@ -47,6 +49,15 @@ def is_unspaced(text: str) -> bool:
     if " " not in text or not (words := len(_SPACED_WORD.findall(text))):
         return True
     return len(_UNSPACED_CHARACTER.findall(text)) > words
+
+
+def letter_case(word: str) -> int:
+    """One of `LETTER_CASES`, by its number."""
+    if word == word.lower():
+        return 0
+    if word[1:] == word[1:].lower():
+        return 1
+    return 2 if word == word.upper() else 3
 
 
 def split_words(text: str) -> tuple[Offsets, Offsets]:

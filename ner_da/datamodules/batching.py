@@ -13,6 +13,9 @@ from ner_da.datamodules.tokenizer import WordTokenizer
 from ner_da.datamodules.windows import Windows
 from ner_da.nn.batch import Batch, Layout
 
+# These sentences show no letter case to an uncased encoder, so that it can still tag text without capitals.
+_LOWER_CASE_SHARE = 0.15
+
 
 @dataclass(frozen=True)
 class Batcher:
@@ -50,6 +53,7 @@ class Batcher:
         if mask_shares.any():
             hidden = rng.random(len(windows.ids)) < np.repeat(mask_shares[stream_of], windows.piece_counts)
             windows.ids = np.where(hidden, self.tokenizer.special.mask, windows.ids)
+        windows.cases *= np.repeat(rng.random(len(examples)) >= _LOWER_CASE_SHARE, windows.piece_counts)
 
         order = windows.longest_first()
         mine = order[self.rank :: self.world]

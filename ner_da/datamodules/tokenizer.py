@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from ner_da.data.words import is_unspaced
+from ner_da.data.words import LETTER_CASES, is_unspaced, letter_case
 
 MAX_WORD_PIECES = 16
 """A longer word, such as a URL, keeps its first pieces: only the very first carries the tag."""
@@ -67,8 +67,18 @@ class WordTokenizer:
         backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         return cls(backend, SpecialPieces([2], [3], 0, 1, 4))
 
+    @property
+    def ignores_case(self) -> bool:
+        capitalised, lower = self._split(["The", "the"])
+        return capitalised == lower and self.special.unknown not in lower
+
     def encode(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The pieces of all the words end to end, and how many each word has: at least one."""
+        pieces, _, counts = self.encode_with_cases(words)
+        return pieces, counts
+
+    def encode_with_cases(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The pieces, the letter case of each piece's word, and the counts."""
         try:
             encoded = list(map(self._cache.__getitem__, words))
         except KeyError:
@@ -76,8 +86,8 @@ class WordTokenizer:
                 self._cache.clear()
             self._learn(list(set(words).difference(self._cache)))
             encoded = list(map(self._cache.__getitem__, words))
-        pieces = np.frombuffer(b"".join(encoded), dtype=np.int64)
-        return pieces, np.fromiter(map(len, encoded), np.int64, len(encoded)) // pieces.itemsize
+        pieces, cases = np.divmod(np.frombuffer(b"".join(encoded), dtype=np.int64), len(LETTER_CASES))
+        return pieces, cases, np.fromiter(map(len, encoded), np.int64, len(encoded)) // pieces.itemsize
 
     def _learn(self, words: list[str]) -> None:
         unknown = self.special.unknown
@@ -87,7 +97,8 @@ class WordTokenizer:
                 pieces = min([pieces, *self._split(_folded_forms(word))], key=lambda ids: ids.count(unknown))
             if len(pieces) > 1 and is_unspaced(word) and not self.backend.decode(pieces[:1]).strip():
                 pieces = pieces[1:]  # Running Chinese text has no word-start marker on each character.
-            self._cache[word] = array("q", pieces[:MAX_WORD_PIECES] or [unknown]).tobytes()
+            case, kept = letter_case(word), pieces[:MAX_WORD_PIECES] or [unknown]
+            self._cache[word] = array("q", [piece * len(LETTER_CASES) + case for piece in kept]).tobytes()
 
     def _split(self, words: list[str]) -> list[list[int]]:
         # The leading space makes byte-level vocabularies see the word as they do in running text.

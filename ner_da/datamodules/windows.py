@@ -27,7 +27,8 @@ class Windows:
 
     def __init__(self, examples: Sequence[Example], tokenizer: WordTokenizer, max_pieces: int) -> None:
         self.special = tokenizer.special
-        self.ids, piece_counts = tokenizer.encode([word for example in examples for word in example.words])
+        words = [word for example in examples for word in example.words]
+        self.ids, self.cases, piece_counts = tokenizer.encode_with_cases(words)
         self.word_counts = np.array([len(example.starts) for example in examples], dtype=np.int64)
         first_words = _starts(self.word_counts)
         word_pieces = _starts(piece_counts)
@@ -88,19 +89,20 @@ class Windows:
             origins = np.arange(rows) * width
         window, position = _expand(lengths)
         opening, closing = self.special.opening, self.special.closing
-        table = np.zeros((3, rows * width), dtype=np.int64)
+        table = np.zeros((4, rows * width), dtype=np.int64)
         table[0] = self.special.padding
-        pieces = self.ids.take(self._starts[chosen][window] + position - len(opening), mode="clip")
-        table[:, origins[window] + position] = pieces, position, window + 1
+        places = self._starts[chosen][window] + position - len(opening)
+        pieces, cases = self.ids.take(places, mode="clip"), self.cases.take(places, mode="clip")
+        table[:, origins[window] + position] = pieces, cases, position, window + 1
         for offset, piece in enumerate(opening):
-            table[0, origins + offset] = piece
+            table[:2, origins + offset] = [[piece], [0]]
         for offset, piece in enumerate(closing, -len(closing)):
-            table[0, origins + lengths + offset] = piece
+            table[:2, origins + lengths + offset] = [[piece], [0]]
         origin_of = np.full(len(self.lengths), -1)
         origin_of[chosen] = origins
         index = np.where(origin_of[self.owners] < 0, -1, origin_of[self.owners] + self.offsets)
-        ids, positions, windows = torch.from_numpy(table).view(3, rows, width)
-        return Pieces(ids, positions, windows, runs), index
+        ids, word_cases, positions, windows = torch.from_numpy(table).view(4, rows, width)
+        return Pieces(ids, word_cases, positions, windows, runs), index
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:

@@ -61,18 +61,21 @@ class OnnxEncoder(nn.Module):
     def layout(self, device: torch.device, is_training: bool) -> Layout:
         return "ragged"
 
-    def run(self, ids: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids) if mask is None else mask}
-        return self.session.run(None, inputs)[0]
+    def run(self, ids: np.ndarray, mask: np.ndarray, cases: np.ndarray) -> np.ndarray:
+        given = {"input_ids": ids, "attention_mask": mask, "case_ids": cases}
+        return self.session.run(None, {each.name: given[each.name] for each in self.session.get_inputs()})[0]
 
     def forward(self, pieces: Pieces) -> Tensor:
-        ids, batches = pieces.ids[pieces.windows > 0].numpy(), []
+        is_real, batches = pieces.windows > 0, []
+        inputs = torch.stack([pieces.ids, is_real.long(), pieces.cases])[:, is_real].numpy()
         for length, count in pieces.runs:
-            run, ids = np.split(ids, [length * count])
-            if len(run):  # The last run may be padding.
-                batches += np.array_split(run.reshape(count, length), min(count, -(-len(run) // _RUN_PIECES)))
+            run, inputs = np.split(inputs, [length * count], 1)
+            if run.size:  # The last run may be padding.
+                parts = min(count, -(-length * count // _RUN_PIECES))
+                batches += np.array_split(run.reshape(-1, count, length), parts, 1)
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            vectors = [batch.reshape(-1, batch.shape[-1]) for batch in threads.map(self.run, batches)]
+            results = threads.map(self.run, *zip(*batches, strict=True))
+            vectors = [result.reshape(-1, result.shape[-1]) for result in results]
         return torch.from_numpy(np.concatenate(vectors))
 
 

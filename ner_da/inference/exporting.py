@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ner_da.data.words import LETTER_CASES
 from ner_da.errors import NerDaError
 from ner_da.inference.exported import GRAPH, OnnxEncoder, require
 from ner_da.inference.storage import writing
@@ -48,20 +49,21 @@ def export(tagger: Tagger, folder: str | PathLike[str], int8: bool, overwrite: b
         onnx.save(graph, scratch / GRAPH, save_as_external_data=is_large, location=f"{GRAPH}.data")
         del graph
         # Tracing can bake in a shape unnoticed, so the file is tried on another one.
-        ids, mask = _sample(tagger, rows=3, length=tagger.max_pieces)
-        found = OnnxEncoder(scratch / GRAPH, tagger.max_pieces).run(ids.numpy(), mask.numpy())
+        inputs = _sample(tagger, rows=3, length=tagger.max_pieces)
+        found = OnnxEncoder(scratch / GRAPH, tagger.max_pieces).run(*(each.numpy() for each in inputs))
+        is_real = inputs[1] > 0
         with torch.no_grad():
-            expected = encoder(ids, mask)[mask > 0]
+            expected = encoder(*inputs)[is_real]
         if (
-            not (torch.from_numpy(found)[mask > 0] - expected).norm()
+            not (torch.from_numpy(found)[is_real] - expected).norm()
             <= _TOLERANCE[precision] * expected.norm()
         ):
             fix = "Export it without --int8." if int8 else "Use it as it is."
             raise NerDaError(f"{refusal}: the export's results differ from its own. {fix}")
 
 
-def _sample(tagger: Tagger, rows: int, length: int) -> tuple[Tensor, Tensor]:
-    """Ids and a mask for right-padded rows of different lengths."""
+def _sample(tagger: Tagger, rows: int, length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Ids, a mask and letter cases for right-padded rows of different lengths."""
     special = tagger.tokenizer.special
     pieces, _ = tagger.tokenizer.encode("Ada flew from Lagos to Lima on 3 May .".split() * length)  # noqa: SIM905
     ids = torch.full((rows, length), special.padding)
@@ -69,4 +71,4 @@ def _sample(tagger: Tagger, rows: int, length: int) -> tuple[Tensor, Tensor]:
     for row, size in enumerate(lengths.tolist()):
         opened = [*special.opening, *pieces[row:].tolist()]
         ids[row, :size] = torch.tensor([*opened[: size - len(special.closing)], *special.closing])
-    return ids, (torch.arange(length) < lengths[:, None]).long()
+    return ids, (torch.arange(length) < lengths[:, None]).long(), ids % len(LETTER_CASES)

@@ -1,4 +1,4 @@
-"""An encoder as an ONNX graph from `input_ids` and `attention_mask`, of any shape, to `vectors`."""
+"""An encoder as an ONNX graph from `input_ids`, `attention_mask` and perhaps `case_ids` to `vectors`."""
 
 import copy
 import logging
@@ -44,30 +44,29 @@ class Padded(nn.Module):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        encoder = copy.deepcopy(encoder, {id(weight): weight for weight in encoder.parameters()})
-        self.model, self.neck = encoder.model, encoder.neck or nn.Identity()
-        self.model.config._attn_implementation = "eager"
+        self.encoder = copy.deepcopy(encoder, {id(weight): weight for weight in encoder.parameters()})
+        self.encoder.model.config._attn_implementation = "eager"
         self.eval()
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        if isinstance(self.model, BiLSTMModel):
-            return self.model(self.model.embeddings(input_ids), attention_mask).last_hidden_state
-        return self.neck(self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state)
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, case_ids: Tensor) -> Tensor:
+        encoder, embeddings = self.encoder, self.encoder.embed(input_ids, case_ids)
+        vectors = encoder.model(inputs_embeds=embeddings, attention_mask=attention_mask).last_hidden_state
+        return vectors if encoder.neck is None else encoder.neck(vectors)
 
 
-def to_graph(encoder: Padded, inputs: tuple[Tensor, Tensor]) -> onnx.ModelProto:
-    if isinstance(encoder.model, BiLSTMModel):
-        return _bilstm_graph(encoder.model)
+def to_graph(padded: Padded, inputs: tuple[Tensor, ...]) -> onnx.ModelProto:
+    if isinstance(padded.encoder.model, BiLSTMModel):
+        return _bilstm_graph(padded.encoder.model)
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                encoder,
+                padded,
                 inputs,
                 output_names=["vectors"],
-                dynamic_shapes=[{0: "batch", 1: "length"}] * 2,
+                dynamic_shapes=[{0: "batch", 1: "length"}] * len(inputs),
                 opset_version=_OPSET,
                 verbose=False,
             )
@@ -77,6 +76,8 @@ def to_graph(encoder: Padded, inputs: tuple[Tensor, Tensor]) -> onnx.ModelProto:
     model = program.model_proto
     for node in model.graph.node:
         node.ClearField("metadata_props")  # Stack traces, with the paths of this machine.
+    if not any("case_ids" in node.input for node in model.graph.node):
+        del model.graph.input[2:]
     return model
 
 

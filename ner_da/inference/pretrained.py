@@ -55,11 +55,11 @@ def load_pretrained(source: str, name: str) -> Tagger:
             raise ValueError("it has no tokenizer.json or vocabulary that the tokenizers library reads.")
         tokenizer = WordTokenizer.from_transformers(pieces)
         if not any(kind.endswith("ForTokenClassification") for kind in config.architectures or ()):
-            encoder = Encoder(_without_pooler(_complete(AutoModel, source)))
+            encoder = Encoder(_without_pooler(_complete(AutoModel, source)), adds_case=tokenizer.ignores_case)
             return Tagger(Network(encoder, Head(encoder.width, [])), tokenizer, about={"encoder": name})
         model = _complete(AutoModelForTokenClassification, source)
     head = _imported_head(name, model.classifier, config.id2label)
-    encoder = Encoder(_without_pooler(model.base_model), neck=getattr(model, "head", None))
+    encoder = Encoder(_without_pooler(model.base_model), getattr(model, "head", None), tokenizer.ignores_case)
     return Tagger(Network(encoder, head), tokenizer, is_trained=True, about={"encoder": name})
 
 
@@ -73,8 +73,9 @@ def new_bilstm(words: Iterable[str]) -> Tagger:
 def save_encoder(encoder: Encoder, folder: Path) -> None:
     encoder.model.config.to_json_file(folder / "config.json")
     save_model(encoder.model, str(folder / "model.safetensors"), metadata={"format": "pt"})
-    if encoder.neck is not None:
-        save_model(encoder.neck, str(folder / "neck.safetensors"))
+    for name, part in {"neck": encoder.neck, "cases": encoder.cases}.items():
+        if part is not None:
+            save_model(part, str(folder / f"{name}.safetensors"))
 
 
 def load_encoder(folder: Path) -> Encoder:
@@ -85,7 +86,10 @@ def load_encoder(folder: Path) -> Encoder:
             with torch.device("meta"):
                 neck = AutoModelForTokenClassification.from_config(model.config).head
             neck.load_state_dict(load_file(folder / "neck.safetensors"), assign=True)
-    return Encoder(model, neck)
+    encoder = Encoder(model, neck, adds_case=(folder / "cases.safetensors").exists())
+    if encoder.cases is not None:
+        encoder.cases.load_state_dict(load_file(folder / "cases.safetensors"))
+    return encoder
 
 
 def _complete(kind: Any, source: str | Path, **options: Any) -> Any:

@@ -18,12 +18,14 @@ class Pieces:
     """Windows of word pieces, laid out as (rows, width).
 
     Attributes:
+        cases: The letter case of each piece's word.
         positions: Count from 0 in each window.
         windows: The same number throughout a window, and 0 on padding.
         runs: In the ragged layout, (length, count) of each run of equally long windows.
     """
 
     ids: Tensor
+    cases: Tensor
     positions: Tensor
     windows: Tensor
     runs: tuple[tuple[int, int], ...] = ()

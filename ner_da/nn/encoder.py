@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ner_da.data.words import LETTER_CASES
 from ner_da.nn.attention import PACKED_ATTENTION
 from ner_da.nn.batch import Layout, Pieces
 from ner_da.nn.bilstm import BiLSTMModel
@@ -19,11 +20,17 @@ class Encoder(nn.Module):
 
     Args:
         neck: The layers that some token classifiers, such as ModernBERT's, put before their linear head.
+        adds_case: For a vocabulary without capitals: learn a vector for each letter case, which is added
+            to the pieces' embeddings. They start at zero.
     """
 
-    def __init__(self, model: PreTrainedModel, neck: nn.Module | None = None) -> None:
+    def __init__(
+        self, model: PreTrainedModel, neck: nn.Module | None = None, adds_case: bool = False
+    ) -> None:
         super().__init__()
         self.model, self.neck = model, neck
+        shape = len(LETTER_CASES), model.get_input_embeddings().embedding_dim
+        self.cases = nn.Embedding(*shape, padding_idx=0, _weight=torch.zeros(shape)) if adds_case else None
         config = model.config
         self.width: int = config.hidden_size
         self.is_packable = config.model_type in PACKABLE and not getattr(config, "is_decoder", False)
@@ -50,9 +57,13 @@ class Encoder(nn.Module):
         # Prediction sorts by length, which leaves too little padding to be worth packing.
         return "rows" if is_training else "padded"
 
+    def embed(self, ids: Tensor, cases: Tensor) -> Tensor:
+        embeddings = self.model.get_input_embeddings()(ids)
+        return embeddings if self.cases is None else embeddings + self.cases(cases)
+
     def forward(self, pieces: Pieces, perturbation: Tensor | None = None) -> Tensor:
         """A vector for each piece, as (rows × width, size). `perturbation` is added to the embeddings."""
-        embeddings = self.model.get_input_embeddings()(pieces.ids)
+        embeddings = self.embed(pieces.ids, pieces.cases)
         if perturbation is not None:
             embeddings = embeddings + perturbation
         if self.is_packable:

@@ -149,7 +149,7 @@ class TaggerStage(TrainingStage):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         encoder = self.network.encoder
-        in_encoder = set(encoder.parameters())
+        in_encoder = {weight for name, weight in encoder.named_parameters() if name != "cases.weight"}
         rate = encoder.learning_rate * self.lr_scale if self.lr is None else self.lr
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         return [

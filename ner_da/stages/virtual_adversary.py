@@ -32,7 +32,7 @@ class VirtualAdversary(SelfTrainingStage):
         crf = self.network.crf
         with torch.no_grad():
             clean = crf.marginals(features.emissions, batch.first)
-            embeddings = self.network.encoder.model.get_input_embeddings()(batch.pieces.ids)
+            embeddings = self.network.encoder.embed(batch.pieces.ids, batch.pieces.cases)
             length = self.epsilon * embeddings.norm(dim=-1, keepdim=True)
 
         def divergence(push: Tensor) -> Tensor:

@@ -145,7 +145,7 @@ def test_a_checkpoint_gives_back_the_tagger(trained, encoder, name, tmp_path):
     loaded = kind.load_from_checkpoint(tmp_path / "last.ckpt", tagger=Tagger.load(encoder))
     texts = tiny.sentences("news", 5)
     assert loaded.tagger.predict(texts) == stage.tagger.predict(texts)
-    with pytest.raises(NerDaError, match="tagger=Tagger.load"):
+    with pytest.raises(NerDaError, match="tagger=Tagger"):
         kind.load_from_checkpoint(tmp_path / "last.ckpt")
 
 
