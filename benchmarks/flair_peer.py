@@ -47,8 +47,6 @@ def train(job: Job) -> None:
 
 
 def predict(job: Job) -> None:
-    tagger, texts = _tagger(job, job.data()["tags"]).eval(), job.texts()
+    tagger = _tagger(job, job.data()["tags"]).eval()
     with job.autocast():
-        for part in (texts[: len(texts) // 10 + 1], texts):
-            tagger.predict([Sentence(text) for text in part], mini_batch_size=32)
-            job.tick(len(part))
+        job.time_tagging(lambda texts: tagger.predict(list(map(Sentence, texts)), mini_batch_size=32))

@@ -4,6 +4,7 @@ import importlib
 import json
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,6 +53,13 @@ class Job:
         self.words += words * (self.warm_steps < self.ticks <= self.steps)
         if self.ticks in (self.warm_steps, self.steps):
             self.marks.append(self.now())
+
+    def time_tagging(self, tag: Callable[[list[str]], object]) -> None:
+        """The warm pass sees a tenth of the texts."""
+        texts = self.texts()
+        for part in (texts[: len(texts) // 10 + 1], texts):
+            tag(part)
+            self.tick(len(part))
 
     def run(self) -> None:
         module, function = self.contender.split(".")

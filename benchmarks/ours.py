@@ -56,13 +56,11 @@ def distill(job: Job) -> None:
 
 
 def _predict(job: Job, tagger: Tagger) -> None:
-    """The warm pass sees a tenth of the texts; the timed one starts with no word tokenised yet."""
-    texts = job.texts()
-    tagger.predict(texts[: len(texts) // 10 + 1])
-    tagger.tokenizer._cache.clear()
-    job.tick(0)
-    tagger.predict(texts)
-    job.tick(len(texts))
+    def tag(texts: list[str]) -> None:
+        tagger.tokenizer._cache.clear()  # The timed pass must not gain from the warm one's words.
+        tagger.predict(texts)
+
+    job.time_tagging(tag)
 
 
 def predict(job: Job) -> None:
@@ -71,3 +69,23 @@ def predict(job: Job) -> None:
 
 def predict_int8(job: Job) -> None:
     _predict(job, Tagger.load(job.path("int8")))
+
+
+def predict_command(job: Job) -> None:
+    """`ner-da predict` from file to file. It has no warm pass, so its rate includes loading the model."""
+    files = ["--input", job.path("texts.txt"), "--output", job.path("tagged.jsonl"), "--overwrite"]
+    job.tick(0)
+    if main(
+        [
+            "predict",
+            "--model",
+            job.path("model"),
+            "--device",
+            job.device,
+            "--precision",
+            job.precision,
+            *files,
+        ]
+    ):
+        raise RuntimeError("ner-da predict failed")
+    job.tick(len(job.texts()))

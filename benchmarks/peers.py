@@ -1,9 +1,11 @@
 """What people run today: transformers with torchcrf on padded batches, its Trainer, and its pipeline."""
 
 import copy
+import json
 import random
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 import torchcrf
@@ -187,25 +189,30 @@ def trainer(job: Job) -> None:
         model.save_pretrained(folder)
 
 
-def pipeline(job: Job) -> None:
-    """At the best of several batch sizes, in fp32 and in the job's precision; the search is not timed."""
-    texts, best = job.texts(), (float("inf"), None, 0)
-    started = job.now()
-    for dtype in dict.fromkeys([DTYPES[job.precision], torch.float32]):
-        tag = transformers.pipeline(
-            "ner", job.path("model"), device=job.device, dtype=dtype, aggregation_strategy="first"
-        )
-        sample = texts[: max(len(texts) // 10, 16)][:512]
+def _pipeline(job: Job, precision: str) -> transformers.Pipeline:
+    return transformers.pipeline(
+        "ner", job.path("model"), device=job.device, dtype=DTYPES[precision], aggregation_strategy="first"
+    )
+
+
+def pipeline_search(job: Job) -> None:
+    """Finds the best of several batch sizes, in fp32 and in the job's precision, for `pipeline`."""
+    texts, seconds = job.texts(), {}
+    sample = texts[: max(len(texts) // 10, 16)][:512]
+    job.tick(0)
+    for precision in dict.fromkeys([job.precision, "32-true"]):
+        tag = _pipeline(job, precision)
         for batch_size in PIPELINE_BATCH_SIZES[job.device]:
             tag(sample[: 2 * batch_size], batch_size=batch_size)
             begun = job.now()
             tag(sample, batch_size=batch_size)
-            best = min(best, (job.now() - begun, tag, batch_size), key=lambda entry: entry[0])
-    _, tag, batch_size = best
-    job.notes = {
-        "setting": f"{tag.model.dtype}, batches of {batch_size}",
-        "search_seconds": job.now() - started,
-    }
+            seconds[precision, batch_size] = job.now() - begun
     job.tick(0)
-    tag(texts, batch_size=batch_size)
-    job.tick(len(texts))
+    Path(job.path("pipeline.json")).write_text(json.dumps(min(seconds, key=seconds.get)))
+
+
+def pipeline(job: Job) -> None:
+    precision, batch_size = json.loads(Path(job.path("pipeline.json")).read_text())
+    job.notes = {"setting": f"{precision.partition('-')[0]}, batches of {batch_size}"}
+    tag = _pipeline(job, precision)
+    job.time_tagging(lambda texts: tag(texts, batch_size=batch_size))

@@ -28,7 +28,13 @@ TASKS = {
     "train": ["ours.train", "peers.usual_stack", "peers.trainer", "flair_peer.train"],
     "adapt": ["ours.adapt", "peers.padded_adapter"],
     "distill": ["ours.distill", "peers.padded_distiller"],
-    "predict": ["ours.predict", "ours.predict_int8", "peers.pipeline", "flair_peer.predict"],
+    "predict": [
+        "ours.predict",
+        "ours.predict_command",
+        "ours.predict_int8",
+        "peers.pipeline",
+        "flair_peer.predict",
+    ],
 }
 # Steps in all, warm-up steps, and words to tag.
 SIZES = {
@@ -61,7 +67,7 @@ def measure(job: Job, options: argparse.Namespace) -> dict:
         command = [options.flair if is_flair else sys.executable, str(Path(__file__).with_name("job.py"))]
         subprocess.run([*command, json.dumps(asdict(job))], stdout=sys.stderr, check=True)
     found = json.loads(result.read_text())
-    return {**found, "seconds": time.perf_counter() - started - found.get("search_seconds", 0)}
+    return {**found, "seconds": time.perf_counter() - started}
 
 
 def run_task(task: str, kind: str, size: str, folder: Path, facts: dict, options: argparse.Namespace) -> None:
@@ -83,7 +89,10 @@ def run_task(task: str, kind: str, size: str, folder: Path, facts: dict, options
                     ["export", "--model", str(folder / "model"), "--output", str(folder / "int8"), "--int8"]
                 )
         sizes = (batch_size, facts["segments_per_text"], steps, warm_steps)
-        result = measure(Job(contender, str(folder), options.device, options.precision, *sizes), options)
+        settings = (str(folder), options.device, options.precision, *sizes)
+        if contender == "peers.pipeline":
+            measure(Job("peers.pipeline_search", *settings), options)
+        result = measure(Job(contender, *settings), options)
         rate = result["words_per_second"] * per_tick
         ours = ours or rate
         cells = (

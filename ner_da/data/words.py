@@ -9,6 +9,7 @@ import regex
 Offsets = tuple[int, ...]
 
 LETTER_CASES = ("lower", "Title", "UPPER", "miXed")
+SENTENCE_ENDS = frozenset(".!?。！？")
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")

@@ -131,7 +131,9 @@ class CrossDomainDataModule(NERDataModule):
         known = list(target_types)
         for number, source in enumerate(self.sources, 1):
             everything = declaring_types(source.split("train"))
-            examples = _apart(source.title, everything, reserved + target_text, "the target's data")
+            examples = _apart(
+                source.title, everything, reserved + target_text, "the target's text or the scored data"
+            )
             if len(examples) <= (1 - _SAME_CORPUS) * len(everything):
                 log.warning(f"Left out the source {source.title}: its text is the target's own.")
                 continue

@@ -1,11 +1,13 @@
 """Sentences as windows of word pieces, and the windows laid out as tensors."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
 
 from ner_da.data.example import Example
+from ner_da.data.words import SENTENCE_ENDS
 from ner_da.datamodules.tokenizer import WordTokenizer
 from ner_da.nn.batch import Layout, Pieces
 
@@ -15,8 +17,11 @@ _ROW_MULTIPLE = 64
 
 
 class Windows:
-    """The pieces of some sentences. One that is longer than `max_pieces` becomes overlapping windows,
-    and each of its words is read from the window where it is furthest from an edge.
+    """The pieces of some sentences or documents.
+
+    One that is longer than `max_pieces` is cut into passages of whole sentences, as it would be to train.
+    A passage that is still too long becomes overlapping windows, and each of its words is read from the
+    window where it is furthest from an edge.
 
     Attributes:
         lengths: Each window's number of pieces, the special ones included.
@@ -30,30 +35,35 @@ class Windows:
         words = [word for example in examples for word in example.words]
         self.ids, self.cases, piece_counts = tokenizer.encode_with_cases(words)
         self.word_counts = np.array([len(example.starts) for example in examples], dtype=np.int64)
-        first_words = _starts(self.word_counts)
-        word_pieces = _starts(piece_counts)
-        sentence_pieces = word_pieces[first_words]
+        first_words, word_pieces = _starts(self.word_counts), _starts(piece_counts)
         self.piece_counts = np.add.reduceat(piece_counts, first_words)
+        self.first = np.zeros(len(words), dtype=bool)
+        self.first[first_words] = True
         frame = len(self.special.opening) + len(self.special.closing)
+
+        opens_passage = self.first.copy()
+        for text in np.flatnonzero(self.piece_counts > max_pieces - frame):
+            span = slice(first_words[text], first_words[text] + self.word_counts[text])
+            opens_passage[span][_cuts(words[span], piece_counts[span], max_pieces - frame)] = True
+        passage_pieces = word_pieces[opens_passage]
+        sizes = np.diff(passage_pieces, append=len(self.ids))
         overlap = max_pieces // 4
-        to_cover = np.maximum(self.piece_counts - overlap, 1)
+        to_cover = np.maximum(sizes - overlap, 1)
         window_counts = -(-to_cover // (max_pieces - frame - overlap))
         strides = -(-to_cover // window_counts)
 
-        sentence, number = _expand(window_counts)
-        skipped = number * strides[sentence]
-        self._starts = sentence_pieces[sentence] + skipped
-        self.lengths = np.minimum(strides[sentence] + overlap, self.piece_counts[sentence] - skipped) + frame
+        passage, number = _expand(window_counts)
+        skipped = number * strides[passage]
+        self._starts = passage_pieces[passage] + skipped
+        self.lengths = np.minimum(strides[passage] + overlap, sizes[passage] - skipped) + frame
 
-        sentence, _ = _expand(self.word_counts)
-        place = word_pieces - sentence_pieces[sentence]
-        number = np.clip((place - overlap // 2) // strides[sentence], 0, window_counts[sentence] - 1)
-        first_windows = _starts(window_counts)
-        self.owners = np.concatenate([first_windows, first_windows[sentence] + number])
-        word_offsets = place - number * strides[sentence] + len(self.special.opening)
-        self.offsets = np.concatenate([np.zeros_like(first_windows), word_offsets])
-        self.first = np.zeros(len(piece_counts), dtype=bool)
-        self.first[first_words] = True
+        passage = opens_passage.cumsum() - 1
+        place = word_pieces - passage_pieces[passage]
+        number = np.clip((place - overlap // 2) // strides[passage], 0, window_counts[passage] - 1)
+        word_owners = _starts(window_counts)[passage] + number
+        self.owners = np.concatenate([word_owners[first_words], word_owners])
+        word_offsets = place - number * strides[passage] + len(self.special.opening)
+        self.offsets = np.concatenate([np.zeros_like(first_words), word_offsets])
 
     def longest_first(self) -> np.ndarray:
         return np.argsort(-self.lengths, kind="stable")
@@ -103,6 +113,17 @@ class Windows:
         index = np.where(origin_of[self.owners] < 0, -1, origin_of[self.owners] + self.offsets)
         ids, word_cases, positions, windows = torch.from_numpy(table).view(4, rows, width)
         return Pieces(ids, word_cases, positions, windows, runs), index
+
+
+def _cuts(words: Sequence[str], piece_counts: np.ndarray, limit: int) -> list[int]:
+    """The words that open a new passage, if each takes as many whole sentences as fit."""
+    edges = [0, *piece_counts.cumsum().tolist()]
+    ends = [number + 1 for number, word in enumerate(words[:-1]) if word in SENTENCE_ENDS]
+    cuts = [0]
+    for end, next_end in pairwise([*ends, len(words)]):
+        if edges[next_end] - edges[cuts[-1]] > limit:
+            cuts.append(end)
+    return cuts
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:

@@ -56,6 +56,7 @@ def quantize(model: onnx.ModelProto, factors: dict[str, np.ndarray]) -> None:
                 smoothing = [make_node("Mul", [values, f"{values}.shrink"], [f"{values}.smooth"])]
                 values = f"{values}.smooth"
             if values not in quantized:  # Query, key and value share their input.
+                arrays[f"{values}.row_shape"] = np.array([1, -1, len(matrix)])
                 quantized.add(values)
                 nodes += [*smoothing, *_quantizing(values)]
             scales = np.maximum(np.abs(matrix).max(0), 1e-12) / 127
@@ -94,7 +95,13 @@ def _quantizing(values: str) -> list[NodeProto]:
         "largest": ("ReduceMax", f"{values}.sizes", "int8.last_axis"),
         "positive": ("Max", f"{values}.largest", "int8.tiny"),
         "scales": ("Mul", f"{values}.positive", "int8.step"),
-        "scaled": ("Div", values, f"{values}.scales"),
-        "int8": ("QuantizeLinear", f"{values}.scaled", "int8.one", "int8.zero_point"),
+        # With the pieces along its second axis, QuantizeLinear divides by their scales in the same pass.
+        "shape": ("Shape", values),
+        "rows": ("Reshape", values, f"{values}.row_shape"),
+        "row_scales": ("Reshape", f"{values}.scales", "int8.last_axis"),
+        "count": ("Shape", f"{values}.row_scales"),
+        "zeros": ("Expand", "int8.zero_point", f"{values}.count"),
+        "row_int8": ("QuantizeLinear", f"{values}.rows", f"{values}.row_scales", f"{values}.zeros"),
+        "int8": ("Reshape", f"{values}.row_int8", f"{values}.shape"),
     }
     return [make_node(op, inputs, [f"{values}.{name}"]) for name, (op, *inputs) in steps.items()]

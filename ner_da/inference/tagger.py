@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from os import PathLike
 from typing import Any, NamedTuple, overload
 
@@ -18,6 +16,7 @@ from ner_da.datamodules.tokenizer import WordTokenizer
 from ner_da.datamodules.windows import Windows
 from ner_da.errors import NerDaError
 from ner_da.nn.batch import to_device
+from ner_da.nn.freezing import frozen_copy
 from ner_da.nn.heap import return_freed_memory
 from ner_da.nn.network import Network
 from ner_da.nn.precision import PRECISIONS, best_precision
@@ -43,7 +42,7 @@ class Tagger:
     """A network with its tokenizer.
 
     Attributes:
-        max_pieces: The longest window that the encoder reads. Longer texts take overlapping windows.
+        max_pieces: The longest window that the encoder reads. Longer texts take several.
         is_trained: False for a bare encoder, which can be fitted but cannot tag.
         hidden_types: Types that the network knows but does not report, because the target lacks them.
         precision: The number format of prediction; None takes the best for the device.
@@ -136,7 +135,8 @@ class Tagger:
         """`predict`, lazily and in flat memory."""
         self.require_trained()
         for chunk in self._chunks(map(as_example, texts)):
-            found = iter(self._entities([example for example in chunk if example.starts]))
+            worded = [example for example in chunk if example.starts]
+            found = iter(self._entities(worded) if worded else ())
             for e in chunk:
                 yield Example(e.text, e.starts, e.ends, next(found) if e.starts else (), None, e.meta)
 
@@ -159,12 +159,15 @@ class Tagger:
 
         `per_word` turns word vectors into the rows that are kept; by default they are the tag scores.
         """
-        for chunk in self._chunks(examples):
-            with self._evaluating():
-                reading = self._read(Windows(chunk, self.tokenizer, self.max_pieces), per_word)
-            yield reading
+        return (self._read(chunk, per_word) for chunk in self._chunks(examples))
 
-    def _read(self, windows: Windows, per_word: Callable[[Tensor], Tensor] | None) -> Reading:
+    def _read(
+        self, examples: Sequence[Example], per_word: Callable[[Tensor], Tensor] | None = None
+    ) -> Reading:
+        with self._evaluating():
+            return self._encode(Windows(examples, self.tokenizer, self.max_pieces), per_word)
+
+    def _encode(self, windows: Windows, per_word: Callable[[Tensor], Tensor] | None) -> Reading:
         encoder, device, count = self._encoder(), self.device, len(windows.word_counts)
         layout = encoder.layout(device, is_training=False)
         sentences, words, places = [], [], []
@@ -183,22 +186,20 @@ class Tagger:
         counts = windows.word_counts.tolist()
         return Reading(torch.cat(sentences)[sentence_order], torch.cat(words)[word_order], first, counts)
 
-    def _entities(self, examples: Sequence[Example]) -> Iterator[tuple[Entity, ...]]:
-        remaining, labels = iter(examples), self.network.head.types
-        for reading in self.read(examples):
-            with torch.no_grad():
-                starts, ends, types, scores = self.network.crf.entities(reading.words, reading.first)
-            sentence = (reading.first.cumsum(0) - 1)[starts]
-            origins = reading.first.nonzero().squeeze(1)[sentence]
-            rows = torch.stack([sentence, starts - origins, ends - origins - 1, types], 1).tolist()
-            chunk = list(islice(remaining, len(reading.word_counts)))
-            found: list[list[Entity]] = [[] for _ in chunk]
-            for (number, first, last, kind), score in zip(rows, scores.tolist(), strict=True):
-                if labels[kind] not in self.hidden_types:
-                    example = chunk[number]
-                    start, end = example.starts[first], example.ends[last]
-                    found[number].append(Entity(start, end, labels[kind], example.text[start:end], score))
-            yield from map(tuple, found)
+    def _entities(self, examples: Sequence[Example]) -> list[tuple[Entity, ...]]:
+        reading, labels = self._read(examples), self.network.head.types
+        with torch.no_grad():
+            starts, ends, types, scores = self.network.crf.entities(reading.words, reading.first)
+        sentence = (reading.first.cumsum(0) - 1)[starts]
+        origins = reading.first.nonzero().squeeze(1)[sentence]
+        rows = torch.stack([sentence, starts - origins, ends - origins - 1, types], 1).tolist()
+        found: list[list[Entity]] = [[] for _ in examples]
+        for (number, first, last, kind), score in zip(rows, scores.tolist(), strict=True):
+            if labels[kind] not in self.hidden_types:
+                example = examples[number]
+                start, end = example.starts[first], example.ends[last]
+                found[number].append(Entity(start, end, labels[kind], example.text[start:end], score))
+        return list(map(tuple, found))
 
     def _pass_pieces(self) -> int:
         return _PASS_PIECES.get(self.device.type, _PASS_PIECES["other"])
@@ -235,11 +236,9 @@ class Tagger:
         dtype = PRECISIONS[self.precision or best_precision(self.device)]
         if dtype == torch.float32:
             return encoder
-        weights = list(encoder.parameters())
-        version = (dtype, self.device, sum(weight._version for weight in weights))
+        version = (dtype, self.device, sum(weight._version for weight in encoder.parameters()))
         if self._half_encoder is None or self._half_encoder[0] != version:
-            halves = {id(weight): torch.nn.Parameter(weight.detach().to(dtype), False) for weight in weights}
-            self._half_encoder = version, copy.deepcopy(encoder, halves)
+            self._half_encoder = version, frozen_copy(encoder, dtype)
         return self._half_encoder[1]
 
     def release(self) -> None:

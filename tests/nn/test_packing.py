@@ -6,6 +6,7 @@ from transformers import AutoModel
 import tiny
 from ner_da import Example, Tagger
 from ner_da.datamodules.batching import Batcher
+from ner_da.datamodules.segments import training_segments
 from ner_da.datamodules.streams import Stream
 from ner_da.datamodules.windows import Windows
 from ner_da.nn.dropout import dropout
@@ -66,6 +67,27 @@ def test_windows_hold_each_words_first_piece_with_context_on_both_sides(encoder,
     position = pieces.positions.flatten()[index[9:]].numpy()
     assert (position - 1 >= np.minimum(before, 4)).all()
     assert (windows.lengths[windows.owners[9:]] - position - 2 >= np.minimum(after, 4)).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_document_is_read_as_its_training_segments(encoder, seed):
+    tagger = Tagger.load(encoder, "cpu", "32")
+    tagger.max_pieces = 32
+    words = [word for example in tiny.sentences("news", 40, seed) for word in example.words]
+    documents = [Example.from_words(part) for part in (words[:150], words[150:153], words[153:])]
+    segments = training_segments(documents, tagger.tokenizer, 32)
+    assert len(segments) > 10
+    whole, cut = (next(tagger.read(texts, lambda words: words)).words for texts in (documents, segments))
+    torch.testing.assert_close(whole, cut)
+
+
+@pytest.mark.parametrize("kind", sorted(PACKABLE))
+def test_the_frozen_copy_gives_the_vectors_of_fp32_within_rounding(kind, tmp_path):
+    tagger = Tagger.load(tiny.save_model(tmp_path, kind, initializer_range=0.3), "cpu", "bf16")
+    examples = tiny.sentences("news", 20)
+    frozen = tagger.embed(examples)
+    tagger.precision = "32-true"
+    assert 0 < (frozen - tagger.embed(examples)).norm() < 0.05 * frozen.norm()
 
 
 def test_types_that_were_not_looked_for_stay_open(encoder):
