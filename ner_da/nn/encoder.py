@@ -29,8 +29,12 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.model, self.neck = model, neck
-        shape = len(LETTER_CASES), model.get_input_embeddings().embedding_dim
-        self.cases = nn.Embedding(*shape, padding_idx=0, _weight=torch.zeros(shape)) if adds_case else None
+        self.cases = None
+        if adds_case:
+            zeros = torch.zeros(
+                len(LETTER_CASES), model.get_input_embeddings().get_parameter("weight").shape[1]
+            )
+            self.cases = nn.Embedding.from_pretrained(zeros, freeze=False, padding_idx=0)
         config = model.config
         self.width: int = config.hidden_size
         self.is_packable = config.model_type in PACKABLE and not getattr(config, "is_decoder", False)
