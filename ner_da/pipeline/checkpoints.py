@@ -1,6 +1,7 @@
 """The checkpoint from which a stage in training resumes."""
 
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
+from ner_da.errors import log
 from ner_da.files import atomic
 from ner_da.nn.distributed import from_first_process
 
@@ -29,6 +31,15 @@ class TimedCheckpoint(Callback):
     def __init__(self, file: Path, seconds: float, stopwatch: Stopwatch) -> None:
         self.file, self.seconds, self.stopwatch = file, seconds, stopwatch
         self.last = time.monotonic()
+
+    def saved(self) -> Path | None:
+        """The file to go on from. One that a power cut left short costs only the stage's steps so far."""
+        if zipfile.is_zipfile(self.file):
+            log.info(f"Going on from the checkpoint {self.file}.")
+            return self.file
+        if self.file.exists():
+            log.warning(f"The checkpoint {self.file} is damaged, so its stage starts again.")
+        return None
 
     def on_train_batch_end(self, trainer: Trainer, stage: Any, *_: Any) -> None:
         is_last = trainer.global_step >= stage.total_steps

@@ -17,12 +17,11 @@ from ner_da.errors import NerDaError, log
 from ner_da.evaluation.report import render_report
 from ner_da.evaluation.scores import Score, score
 from ner_da.files import write_json, write_text
-from ner_da.inference.tagger import Tagger
 from ner_da.nn.distributed import from_first_process
 from ner_da.pipeline import fingerprints
 from ner_da.pipeline.checkpoints import Stopwatch, TimedCheckpoint
 from ner_da.pipeline.failures import explaining_failure
-from ner_da.pipeline.folder import FORMAT_VERSION, RunFolder, new_run_path
+from ner_da.pipeline.folder import FORMAT_VERSION, RunFolder, load_model, new_run_path
 from ner_da.pipeline.recipes import Config
 from ner_da.pipeline.run import Run
 from ner_da.pipeline.tracking import Tracker
@@ -147,7 +146,7 @@ class Fitting:
 
     def _reopen(self) -> Run:
         log.info(f"The run in {self.folder.path} had already finished.")
-        tagger = Tagger.load(self.folder.model, self.state.device, self.trainers.precision)
+        tagger = load_model(self.folder.model, self.state, self.trainers.precision)
         predicted = self.state.predict(tagger, self.gold)
         return Run(self.folder.path, tagger, self.folder.progress, self.config, self.gold, predicted)
 

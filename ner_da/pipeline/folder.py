@@ -3,10 +3,11 @@
 import copy
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,11 @@ from ner_da.stages.state import MAIN, State
 
 FORMAT_VERSION = 1
 
+# A user's ModelCheckpoint may write to checkpoints/ too, and its files must stay.
+_OUR_CHECKPOINTS = re.compile(
+    r"lock|progress\.json|wandb-id|[^.]+\.(model-\d+|set-\d+\.json|\d+\.ckpt)|\..+\.(partial|old)"
+)
+
 
 def new_run_path(parent: str = "runs") -> Path:
     """A folder of this moment's name that no other run has."""
@@ -39,7 +45,12 @@ def new_run_path(parent: str = "runs") -> Path:
     return path
 
 
-def link_folder(source: Path, target: Path) -> None:
+def load_model(folder: Path, state: State, precision: str) -> Tagger:
+    """A model that the run saved. If it were missing, a relative `run/model` would pass for a hub name."""
+    return Tagger.load(folder.absolute(), state.device, precision)
+
+
+def _link_folder(source: Path, target: Path) -> None:
     """Copies a saved model within a run. Its files never change, so hard links do, and need no space."""
     with atomic(target) as scratch:
         try:
@@ -75,11 +86,20 @@ class RunFolder:
         found = {entry.name for entry in self.path.glob("*") if not entry.name.endswith(".partial")}
         if {entry.name for entry in self.checkpoints.glob("*")} <= {"lock"}:
             found.discard(self.checkpoints.name)
-        if found and not (resume and self.config.name in found):
-            fix = ", or pass --resume to go on with that run" if self.config.name in found else ""
+        is_run = self._saved_config() is not None
+        if found and not (resume and is_run):
+            fix = ", or pass --resume to go on with that run" if is_run else ""
             raise NerDaError(
                 f"{self.path} is not empty, and a fit overwrites nothing. Choose another --output_dir{fix}."
             )
+
+    def _saved_config(self) -> Mapping[str, Any] | None:
+        """None unless a fit wrote it: other tools' folders have a config.yaml and checkpoints too."""
+        try:
+            config = yaml.safe_load(self.config.read_bytes())
+        except (OSError, yaml.YAMLError):
+            return None
+        return config if isinstance(config, dict) and {"stages", "checkpoint_seconds"} <= {*config} else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -106,16 +126,19 @@ class RunFolder:
             "sets": {},
             "done": [],
         }
-        if not self.config.exists():
+        if (saved := self._saved_config()) is None:
             write_text(self.config, as_yaml(config))
-        elif changes := experiment_changes(yaml.safe_load(self.config.read_bytes()), config):
+        elif changes := experiment_changes(saved, config):
             raise NerDaError(
                 f"Cannot resume {self.path}: its config changed ({'; '.join(changes[:5])}). "
                 "Resume with --output_dir and --resume alone, or start a run in a new folder."
             )
         for file in (self._progress_file, self.metrics):
             if file.exists():
-                progress = read_json(file)
+                try:
+                    progress = read_json(file)
+                except ValueError:
+                    raise self._damaged(file) from None
         if progress["format_version"] > FORMAT_VERSION:
             raise NerDaError(f"{self.path} was written by a newer ner-da. Upgrade to go on with it.")
         if progress["data"] != data:
@@ -125,12 +148,23 @@ class RunFolder:
         return progress
 
     def restore(self, state: State, precision: str) -> None:
-        for name, place in self.progress["models"].items():
-            state.models[name] = Tagger.load(self.checkpoints / place, state.device, precision)
-        for name, place in self.progress["sets"].items():
-            state.sets[name] = [_from_row(row) for row in read_json(self.checkpoints / place)]
+        try:
+            for name, place in self.progress["models"].items():
+                state.models[name] = load_model(self.checkpoints / place, state, precision)
+            for name, place in self.progress["sets"].items():
+                state.sets[name] = [_from_row(row) for row in read_json(self.checkpoints / place)]
+        except (NerDaError, FileNotFoundError, ValueError) as error:
+            self.progress = {}  # Nothing of it may be published as the last good model.
+            raise self._damaged(self.checkpoints / place) from error
         state.finished = self.progress.get("finished", [])
         state.logged_steps = self.progress.get("logged_steps", 0)
+
+    def _damaged(self, path: Path) -> NerDaError:
+        remedy = path if path == self.metrics else self.checkpoints
+        return NerDaError(
+            f"Cannot resume {self.path}: {path} is damaged. "
+            f"Delete {remedy}, and --resume starts the run again."
+        )
 
     def commit(self, name: str, state: State, models: list[str], sets: list[str]) -> dict[str, Any]:
         """Saves what a stage wrote, and only then counts it as done. Returns the new progress."""
@@ -152,21 +186,26 @@ class RunFolder:
         progress |= {"finished": state.finished, "logged_steps": state.logged_steps}
         write_json(self._progress_file, progress)
         needed = {"lock", self._progress_file.name, self.wandb_id.name}
-        needed |= {*progress["models"].values(), *progress["sets"].values()}
-        for entry in self.checkpoints.iterdir():
-            if entry.name not in needed:
-                remove(entry)
+        self._remove_checkpoints({*needed, *progress["models"].values(), *progress["sets"].values()})
         return progress
 
     def publish_model(self) -> bool:
         """Makes the last finished stage's main model the run's `model/`, if there is one."""
         place = self.progress.get("models", {}).get(MAIN)
         if place and not self.metrics.exists():
-            link_folder(self.checkpoints / place, self.model)
+            _link_folder(self.checkpoints / place, self.model)
         return bool(place)
 
+    def _remove_checkpoints(self, needed: set[str]) -> None:
+        for entry in self.checkpoints.iterdir():
+            if entry.name not in needed and _OUR_CHECKPOINTS.fullmatch(entry.name):
+                remove(entry)
+
     def _tidy(self) -> None:
-        for leftover in (self.checkpoints, *self.path.rglob(".*.partial"), *self.path.glob(".*.old")):
+        self._remove_checkpoints(set())
+        with suppress(OSError):  # It holds files of the user's.
+            self.checkpoints.rmdir()
+        for leftover in (*self.path.rglob(".*.partial"), *self.path.glob(".*.old")):
             remove(leftover)
 
 

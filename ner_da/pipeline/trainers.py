@@ -13,7 +13,7 @@ from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from ner_da.errors import NerDaError, log
+from ner_da.errors import NerDaError
 from ner_da.nn.distributed import disconnect, from_first_process
 from ner_da.nn.precision import PRECISIONS, best_precision, default_device
 from ner_da.pipeline.checkpoints import TimedCheckpoint
@@ -113,9 +113,7 @@ class Trainers:
         trainer = self.new([checkpoint, InterruptOnSigterm()])
         # What callbacks and `self.log` send to loggers goes on from the earlier stages' steps.
         trainer.fit_loop.epoch_loop._batches_that_stepped = logged_steps
-        saved = from_first_process(lambda: checkpoint.file if checkpoint.file.exists() else None)
-        if saved:
-            log.info(f"Going on from the checkpoint {saved}.")
+        saved = from_first_process(checkpoint.saved)
         try:
             trainer.fit(stage, ckpt_path=saved, weights_only=True)
         except SystemExit:  # Lightning's answer to Ctrl-C

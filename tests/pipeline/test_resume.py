@@ -14,6 +14,7 @@ from pytorch_lightning import Callback
 
 from ner_da import CrossDomainDataModule, FineTuner, NerDaError, Pipeline
 from ner_da.cli import main
+from ner_da.files import write_text
 from ner_da.pipeline import checkpoints
 from ner_da.pipeline.folder import RunFolder
 
@@ -38,7 +39,12 @@ def without_seconds(metrics):
 
 @pytest.mark.parametrize(
     ("preset", "budget", "length"),
-    [("pdaln", 20, {"max_steps": 6}), ("pdaln", 0, {"max_steps": 6}), ("finetune", 40, {"max_epochs": 3})],
+    [
+        ("pdaln", 20, {"max_steps": 6}),
+        ("pdaln", 0, {"max_steps": 6}),
+        ("default", 20, {"max_steps": 3}),
+        ("finetune", 40, {"max_epochs": 3}),
+    ],
 )
 def test_an_interrupted_fit_ends_as_an_unbroken_one(preset, budget, length, encoder, files, weights):
     def fit(folder, callback):
@@ -113,6 +119,51 @@ def test_a_finished_run_resumes_to_itself(stopped, weights, monkeypatch):
 def test_two_fits_cannot_share_a_folder(stopped):
     with RunFolder(Path("run")).locked(), pytest.raises(NerDaError, match="Another fit is running"):
         Pipeline.from_config("run/config.yaml", output_dir="run", resume=True).fit()
+
+
+@pytest.mark.parametrize("size", [0, 5000])
+def test_a_checkpoint_that_was_cut_short_costs_only_its_stage(size, stopped, weights, capsys):
+    shutil.copytree("run", "sound")
+    os.truncate("run/checkpoints/target.0.ckpt", size)
+    assert main(stopped) == 0
+    assert "its stage starts again" in capsys.readouterr().err
+    assert main(["fit", "--output_dir", "sound", "--resume"]) == 0
+    assert weights("run") == weights("sound")
+
+
+@pytest.mark.parametrize("file", ["progress.json", "source.model-0/model.safetensors"])
+def test_damaged_progress_is_named_with_a_fix_that_works(file, stopped, capsys):
+    os.truncate(f"run/checkpoints/{file}", 0)
+    assert main(stopped) == 1
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert message.endswith("is damaged. Delete run/checkpoints, and --resume starts the run again.")
+    shutil.rmtree("run/checkpoints")
+    assert main(stopped) == 0
+
+
+def test_a_deleted_model_is_not_sought_on_the_hub(stopped, monkeypatch, capsys):
+    assert main(stopped) == 0
+    shutil.rmtree("run/model")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: pytest.fail("The hub was asked."))
+    assert main(stopped) == 1
+    assert "no such folder" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("config", ["lr: 0.1", "stages: [a, b]", "[1]", "a: !!python/tuple [1]"])
+def test_another_tools_folder_is_left_as_it_is(config, tiny_args, capsys):
+    theirs = {"config.yaml": config, "metrics.json": "{}", "checkpoints/best.ckpt": "weights"}
+    for name, text in theirs.items():
+        write_text(Path("theirs", name), text)
+    assert main(["fit", "--config", "finetune", *tiny_args, "--output_dir", "theirs", "--resume"]) == 1
+    assert capsys.readouterr().err.endswith("overwrites nothing. Choose another --output_dir.\n")
+    found = (file for file in Path("theirs").rglob("*") if file.is_file())
+    assert {file.relative_to("theirs").as_posix(): file.read_text() for file in found} == theirs
+
+
+def test_the_users_checkpoints_outlive_ours(fit):
+    fit("--trainer.enable_checkpointing", "true", "--trainer.logger=false", "--checkpoint_seconds=0")
+    kept = {file.name for file in Path("run/checkpoints").iterdir()}
+    assert kept == {"epoch=0-step=2.ckpt", "epoch=0-step=2-v1.ckpt"}
 
 
 def test_a_resumed_stage_counts_its_earlier_seconds(request, monkeypatch):
