@@ -16,6 +16,7 @@ from ner_da.datamodules.domains import DomainDataModule
 from ner_da.errors import NerDaError
 from ner_da.pipeline.arguments import DATA_NAMES, one_value, read_options, split_overrides
 from ner_da.pipeline.classes import allow_imports, build_input, import_class
+from ner_da.pipeline.help import print_help
 from ner_da.pipeline.parser_errors import bad_value, first_cause, unknown_option
 from ner_da.pipeline.pipeline import Pipeline
 from ner_da.pipeline.recipes import Config, override, preset_names
@@ -73,23 +74,17 @@ class FitCLI(LightningCLI):
             )
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.set_defaults({"trainer.devices": 1, "trainer.log_every_n_steps": 10})
-        described = {
-            "config": "A preset or a YAML file. Several are merged in order, and options win over them all.",
-            "print_config": "Print every setting as a config that can be run, and exit.",
-            "seed_everything": "The seed of every random choice.",
-        }
         for action in parser._actions:
-            action.help = described.get(action.dest, action.help)
             if action.dest == "print_config":
                 action.nargs = 0  # jsonargparse's flags for it do not apply.
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         if "help" in dict(self.options):
-            parser.print_help()
+            print_help(parser, _dotted({**self.recipe, **self.inputs}) | _dotted(self.data_inputs, "data."))
             parser.exit()
         actions = {flag.lstrip("-"): action for action in parser._actions for flag in action.option_strings}
         known = [name for name in actions if name == actions[name].dest and not name.endswith(".help")]
-        for name in [*_dotted_keys(self.recipe), *(name.rstrip("+") for name, _ in self.options)]:
+        for name in [*_dotted(self.recipe), *(name.rstrip("+") for name, _ in self.options)]:
             _require_known(name, known)
         args = ["--config", json.dumps(self.recipe, default=str, ensure_ascii=False)]
         for name, values in self.options:
@@ -169,14 +164,12 @@ def _taken(settings: Config, keys: Sequence[str], prefix: str) -> dict[str, Any]
     return {key: build_input(settings.pop(key), prefix + key) for key in keys if key in settings}
 
 
-def _dotted_keys(settings: Mapping[str, Any], prefix: str = "") -> list[str]:
-    return [
-        name
-        for key, value in settings.items()
-        for name in (
-            _dotted_keys(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [f"{prefix}{key}"]
-        )
-    ]
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under the names of their options."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
 
 
 def _require_known(name: str, known: list[str]) -> None:

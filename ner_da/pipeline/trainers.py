@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 _DEFAULTS = {"devices": 1, "log_every_n_steps": 10, "enable_model_summary": False, "max_epochs": -1}
 _VALIDATION = {"val_check_interval", "check_val_every_n_epoch", "limit_val_batches"}
-_REFUSED = {
+REFUSED = {
     "min_steps": "Use --stages.NAME.min_steps.",
     "min_epochs": "Use --stages.NAME.epochs.",
     "overfit_batches": "Use --data.max_source and --data.budget.",
@@ -126,7 +126,7 @@ class Trainers:
 
 def _check(settings: Mapping[str, Any]) -> None:
     """Refuses what would train nothing, never end, or be ignored."""
-    for name, instead in _REFUSED.items():
+    for name, instead in REFUSED.items():
         if settings.get(name) not in (None, 0, "norm"):
             raise NerDaError(f"--trainer.{name} does not apply to stages. {instead}")
     for name in (

@@ -121,6 +121,18 @@ def test_help_describes_every_option(preset, printed, monkeypatch):
     assert [name for name in options if described.get(name, "(").startswith(("(", "--"))] == []
 
 
+def test_help_gives_the_recipes_defaults_and_what_options_really_do(printed):
+    text = " ".join(printed("--config", "base.yaml", "--encoder", "mine", "--help").split())
+
+    def default(option):
+        return re.search(rf"--{option} [A-Z].*?\(type: .*?default: (\S+)\)", text)[1]
+
+    assert [default(f"stages.{name}") for name in ("a.steps", "c.steps", "c.warmup")] == ["3", "4", "0.1"]
+    assert default("encoder") == "mine"
+    assert "--stages.a CLASS Replace this stage" in text
+    assert "--trainer.min_steps MIN_STEPS Does not apply" in text
+
+
 @pytest.mark.parametrize("name", ["2024", "1e3", "true", "data.json", "data.yaml", "a b"])
 def test_a_name_is_a_name(name, fit, files):
     with Path(name).open("w") as file:
