@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, TextIO, get_args, get_origin
 
 from ner_da.data.readers import ReadOptions
+from ner_da.data.types import parse_names
 from ner_da.data.writers import FORMATS
 from ner_da.errors import NerDaError
 from ner_da.files import atomic
@@ -26,18 +27,13 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         if field.type is bool:
             settings["action"] = "store_true"
         elif list[str] in kinds:
-            settings.update(type=_names, metavar="A,B,…")
+            settings.update(type=parse_names, metavar="A,B,…")
         elif literals := [kind for kind in kinds if get_origin(kind) is Literal]:
             settings.update(type=str.lower, choices=get_args(literals[0]))
         if field.default:
             settings["help"] += f" Default: {field.default}."
         spellings = dict.fromkeys([f"--{field.name}", f"--{field.name.replace('_', '-')}"])
         group.add_argument(*spellings, **settings)
-
-
-def _names(text: str) -> list[str]:
-    """Names separated by commas, or a list as `fit` takes it."""
-    return [name for part in text.strip("[]").split(",") if (name := part.strip(" '\""))]
 
 
 def reading_options(namespace: argparse.Namespace) -> ReadOptions:

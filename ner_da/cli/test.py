@@ -9,7 +9,7 @@ from ner_da.cli.models import add_model_options, load_model
 from ner_da.cli.options import add_reading_options, reading_options
 from ner_da.data.example import types_of
 from ner_da.data.sources import load_source
-from ner_da.data.types import match_types
+from ner_da.data.types import match_types, parse_type_map
 from ner_da.errors import NerDaError, choices, log
 from ner_da.evaluation.scores import comparable, score
 from ner_da.evaluation.tables import score_table
@@ -49,16 +49,11 @@ def main(args: list[str]) -> None:
 
 
 def _type_map(text: str, model_types: list[str], data_types: list[str]) -> dict[str, str]:
-    """Pairs as A=B,C=D, or as the mapping that `fit` takes."""
-    pairs = {}
-    for pair in filter(str.strip, text.strip("{}").split(",")):
-        names = [name.strip(" '\"") for name in pair.split("=" if "=" in pair else ":")]
-        if len(names) != 2:
-            raise NerDaError(f"--type_map has {pair!r}, and takes MODEL=DATA pairs such as LOC=city.")
+    pairs = parse_type_map(text, "type_map")
+    for names in pairs.items():
         for name, known, owner in zip(names, (model_types, data_types), ("model", "data"), strict=True):
             if name not in known:
                 raise NerDaError(
                     f"--type_map names {name!r}, which the {owner} lacks. {choices(name, known)}"
                 )
-        pairs[names[0]] = names[1]
     return pairs

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ner_da.data.example import fold
+from ner_da.errors import NerDaError
 
 _SYNONYMS = {
     "PER": ["per", "pers", "person", "persons", "people", "person_name", "人名", "人物", "姓名"],
@@ -50,3 +51,19 @@ def match_types(
                 matches[name] = same[0]
                 free.remove(same[0])
     return {name: matches[name] for name in old if name in matches}
+
+
+def parse_names(text: str) -> list[str]:
+    """Types or tags as they are typed in an option: A,B or [A, B]."""
+    return [name for part in text.strip("[]").split(",") if (name := part.strip(" '\""))]
+
+
+def parse_type_map(text: str, option: str) -> dict[str, str]:
+    """Pairs as they are typed in an option: A=B,C=D or {A: B, C: D}."""
+    pairs = {}
+    for pair in filter(str.strip, text.strip("{}").split(",")):
+        names = [name.strip(" '\"") for name in pair.split("=" if "=" in pair else ":")]
+        if len(names) != 2:
+            raise NerDaError(f"--{option} has {pair!r}, and takes MODEL=DATA pairs such as LOC=city.")
+        pairs[names[0]] = names[1]
+    return pairs

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from ner_da.data.types import parse_names, parse_type_map
 from ner_da.errors import NerDaError
 from ner_da.pipeline.recipes import Config
 
@@ -83,11 +84,9 @@ def split_overrides(options: Sequence[Option]) -> tuple[list[Config], list[Optio
                 module = {setting: value} if setting == "class_path" else {"init_args": {setting: value}}
                 configs.append({"data": {key: module}})
             case ["data", "type_map"] if values and "=" in values[0]:
-                pairs = (pair.partition("=") for pair in ",".join(values).split(","))
-                configs.append({"data": {"type_map": {old.strip(): new.strip() for old, _, new in pairs}}})
+                configs.append({"data": {"type_map": parse_type_map(",".join(values), name)}})
             case ["data", "reading", "tag_names" | "types" as key] if values and values[0] != "null":
-                names = [part.strip(" '\"") for part in ",".join(values).strip("[]").split(",")]
-                configs.append({"data": {"reading": {key: names}}})
+                configs.append({"data": {"reading": {key: parse_names(",".join(values))}}})
             case _:
                 others.append((name, values))
     return configs, others

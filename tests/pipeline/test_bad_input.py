@@ -23,6 +23,7 @@ OPTIONS = {
     "--data.reading.format conl": "must be one of columns, jsonl",
     "--data.reading.encoding klingon": "klingon",
     "--data.type_map '[1]'": "must be a mapping",
+    "--data.type_map LOC=PER,ORG": "has 'ORG', and takes MODEL=DATA pairs",
     "--data.type_map PER=person": "'person'",
     "--data.target ner_da.WeboDataModule": "Did you mean 'WeiboDataModule'?",
     "--data.target '{class_path: WNUTDataModule, init_args: {yeer: 2017}}'": "yeer",
