@@ -37,9 +37,9 @@ def resampled_f1(counts: np.ndarray) -> np.ndarray:
     return f1_of(np.reshape(totals, (RESAMPLES, -1, 3)))
 
 
-def f1_interval(counts: np.ndarray) -> tuple[float, float]:
-    """The 95% interval of one run's F1, from its `sentence_counts`."""
-    return _central(resampled_f1(counts[None])[:, 0])
+def f1_intervals(counts: Sequence[np.ndarray]) -> list[tuple[float, float]]:
+    """The 95% interval of F1 for each of several `sentence_counts` on one split."""
+    return list(map(_central, resampled_f1(np.stack(counts)).T))
 
 
 def difference_interval(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:

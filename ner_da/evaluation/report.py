@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, FileSystemLoader
 
+from ner_da.configurable import IN_PYTHON
 from ner_da.data.example import Example, Span
 from ner_da.datamodules.language import language_of
-from ner_da.evaluation.bootstrap import resampled_f1, sentence_counts
+from ner_da.evaluation.bootstrap import f1_intervals, sentence_counts
 from ner_da.evaluation.charts import Axis, thinned
 from ner_da.evaluation.mistakes import KINDS, Outcome, confusion, outcomes
-from ner_da.evaluation.scores import score
+from ner_da.evaluation.scores import Score, score
 from ner_da.evaluation.tables import percent
 
 _EXAMPLES = 5
@@ -48,7 +48,8 @@ def render_report(
         split="test" if metrics["test"] else "validation",
         sentences=len(gold),
         language="zh" if gold and language_of(gold) == "Chinese" else "",
-        stages=_stages(metrics["stages"]),
+        start=metrics.get("start"),
+        stages=_stages(metrics["stages"], metrics.get("start")),
         scores=_scores(gold, predicted) if gold else None,
         matrix=_matrix(found),
         mistakes={kind: _mistakes([o for o in found if o.kind == kind]) for kind in KINDS},
@@ -65,12 +66,14 @@ def _named(data: Any) -> str:
         return ", ".join(map(_named, data))
     if isinstance(data, Mapping):
         return _named(data.get("init_args", {}).get("train") or data.get("class_path", "").rpartition(".")[2])
+    if str(data).endswith(IN_PYTHON):
+        return "a given tagger" if "Tagger" in data else "given examples"
     return PurePath(data).name if PurePath(str(data)).is_absolute() else str(data)
 
 
-def _stages(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def _stages(records: Sequence[Mapping[str, Any]], start: Score | None) -> list[dict[str, Any]]:
     """Each gain is over the last score of the same model or, for a new one, of the main model."""
-    rows, latest = [], dict[str, float]()
+    rows, latest = [], {"main": start["f1"]} if start else {}
     for record in records:
         f1 = record["val"]["f1"] if record["val"] and record["models"] else None
         gain = None
@@ -79,15 +82,28 @@ def _stages(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
             before = latest.get(model, latest.get("main"))
             gain, latest[model] = None if before is None else f1 - before, f1
         facts = {key: value for key, value in record.items() if key not in _RECORD_FIELDS}
-        rows.append({**record, "f1": f1, "gain": gain, "facts": facts})
+        rows.append({**record, "f1": f1, "gain": gain, "facts": _in_words(facts)})
     return rows
+
+
+def _in_words(facts: Mapping[str, Any]) -> str:
+    """What a stage added to its record, with F1 in percent as on the rest of the page."""
+    parts = []
+    for key, value in facts.items():
+        if isinstance(value, bool):
+            value = "yes" if value else "no"
+        elif isinstance(value, Mapping):
+            value = f"({_in_words(value)})"
+        elif isinstance(value, float):
+            value = percent(value) if str(key).endswith("f1") else f"{value:.3g}"
+        parts.append(f"{str(key).replace('_', ' ')} {value}")
+    return ", ".join(parts)
 
 
 def _scores(gold: Sequence[Example], predicted: Sequence[Example]) -> dict[str, Any]:
     result = score(gold, predicted)
     labels = [*result["per_type"], None]
-    resampled = resampled_f1(np.stack([sentence_counts(gold, predicted, name) for name in labels]))
-    *intervals, overall = np.quantile(resampled, [0.025, 0.975], axis=0).T.tolist()
+    *intervals, overall = f1_intervals([sentence_counts(gold, predicted, name) for name in labels])
     for row, interval in zip(result["per_type"].values(), intervals, strict=True):
         row["interval"] = interval
     return {**result, "interval": overall, "support": sum(r["support"] for r in result["per_type"].values())}

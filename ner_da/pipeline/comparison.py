@@ -88,6 +88,7 @@ class Comparison:
                 "compare uses one device. To use more, start one for each seed, in the same folder."
             )
         pipeline.wandb_group = pipeline.wandb_group or self.folder.resolve().name
+        pipeline.keeps_model = self.keep_models
         return pipeline
 
     def _options_for(self, config: Config) -> Iterator[str]:

@@ -17,6 +17,7 @@ from ner_da.errors import NerDaError, log
 from ner_da.evaluation.report import render_report
 from ner_da.evaluation.scores import Score, score
 from ner_da.files import write_json, write_text
+from ner_da.inference.tagger import Tagger
 from ner_da.nn.distributed import from_first_process
 from ner_da.pipeline import fingerprints
 from ner_da.pipeline.checkpoints import Stopwatch, TimedCheckpoint
@@ -66,12 +67,15 @@ class Fitting:
         where = f"in {folder.path} on {trainers.device.type} ({trainers.precision})"
         log.info(f"Resuming {where}, after {done[-1]}." if done else f"Fitting {where}. Sentences: {sizes}.")
         with self.tracker.tracking(folder, self.config) as trainers.loggers, trainers.ending_together():
+            start = self._val_score(state.models[MAIN])
             folder.restore(state, trainers.precision)
             for name, stage in self.pipeline.stages.items():
                 if name not in folder.progress["done"]:
                     self._run_stage(name, stage)
-            run = self._conclude()
-            from_first_process(lambda: self.tracker.log_run(run, state.logged_steps))
+            run = self._conclude(start)
+            from_first_process(
+                lambda: self.tracker.log_run(run, state.logged_steps, self.pipeline.keeps_model)
+            )
             # metrics.json marks the run as finished.
             from_first_process(lambda: write_json(folder.metrics, run.metrics))
         return run
@@ -119,21 +123,22 @@ class Fitting:
         known = [record["val"] for record in state.finished if record["models"][:1] in ([], [MAIN])]
         if known and not models:
             return known[-1]
-        tagger = state.models[models[0] if models else MAIN]
-        if not (state.data.val and tagger.is_trained):
-            return None
-        val = state.score(tagger, state.data.val)
-        if models:
+        val = self._val_score(state.models[models[0] if models else MAIN])
+        if val and models:
             self.tracker.log_score(f"{name}/val_", val, state.logged_steps)
         return val
 
-    def _conclude(self) -> Run:
+    def _val_score(self, tagger: Tagger) -> Score | None:
+        val = self.state.data.val
+        return self.state.score(tagger, val) if val and tagger.is_trained else None
+
+    def _conclude(self, start: Score | None) -> Run:
         state, gold, tagger = self.state, self.gold, self.state.models[MAIN]
         if not tagger.is_trained:
             raise NerDaError("No stage of the recipe could train on this data; the lines above say why.")
         predicted = state.predict(tagger, gold)
         test = score(gold, predicted) if state.data.test else None
-        metrics = {"format_version": FORMAT_VERSION, "stages": state.finished, "test": test}
+        metrics = {"format_version": FORMAT_VERSION, "start": start, "stages": state.finished, "test": test}
         metrics |= {"data": self.folder.progress["data"], "sentences": self.sizes}
         tagger.about |= {
             "stages": [record["name"] for record in state.finished if record["kept"]],

@@ -50,6 +50,8 @@ class Pipeline:
         data: What `fit` uses when it is given none.
     """
 
+    keeps_model = True  # A model that is about to be deleted is no artifact.
+
     def __init__(
         self,
         stages: Mapping[str, Stage] | Sequence[Stage],

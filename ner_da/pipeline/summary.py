@@ -16,6 +16,8 @@ def print_summary(metrics: Mapping[str, Any], examples: Sequence[Example]) -> No
     table = Table("stage", "class", "sentences", "seconds", "validation F1", "kept", title="Stages")
     for column in table.columns[2:5]:
         column.justify = "right"
+    if start := metrics.get("start"):
+        table.add_row("–", "the given tagger", "", "", percent(start["f1"]), "")
     for record in metrics["stages"]:
         f1 = percent(record["val"]["f1"]) if record["val"] and record["models"] else "–"
         cells = (record["key"], record["name"], f"{record['sentences']:,}", f"{record['seconds']:.1f}", f1)

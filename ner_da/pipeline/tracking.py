@@ -58,11 +58,13 @@ class Tracker:
         for logger in self.loggers:
             logger.log_metrics({prefix + name: score[name] for name in ("f1", "precision", "recall")}, step)
 
-    def log_run(self, run: Run, step: int) -> None:
+    def log_run(self, run: Run, step: int, with_model: bool) -> None:
         if run.metrics["test"]:
             self.log_score("test/", run.metrics["test"], step)
         if self.wandb is not None:
             wandb_run.log_results(self.wandb, run, step, self.log_predictions)
+            if with_model:
+                wandb_run.log_model(self.wandb, run)
 
     def _finalize(self, status: str) -> None:
         for logger in self.loggers:

@@ -74,9 +74,7 @@ def opened(logger: WandbLogger, folder: RunFolder, group: str | None) -> Iterato
 
 
 def log_results(logger: WandbLogger, run: Run, step: int, with_predictions: bool) -> None:
-    """Tables of scores by type, perhaps of predictions, and the model."""
-    import wandb
-
+    """Tables of scores by type, and perhaps of predictions."""
     columns = ["precision", "recall", "f1", "support"]
     by_stage = [
         [record["key"], name, *map(row.get, columns)]
@@ -93,6 +91,11 @@ def log_results(logger: WandbLogger, run: Run, step: int, with_predictions: bool
         rows = list(map(_prediction_row, run.gold[:MAX_PREDICTIONS], run.predicted))
         key = f"{'test' if test else 'val'}/predictions"
         logger.log_table(key, ["text", "gold", "predicted", "correct"], rows, step=step)
+
+
+def log_model(logger: WandbLogger, run: Run) -> None:
+    import wandb
+
     name = re.sub(r"[^\w.-]", "-", f"model-{logger.experiment.id}", flags=re.ASCII)
     model = wandb.Artifact(name, "model", metadata={"types": run.tagger.types, **run.tagger.about})
     # The saved model never changes, so the client need not copy it to its own folders first.

@@ -6,7 +6,7 @@ from seqeval.metrics import classification_report
 from seqeval.metrics.sequence_labeling import get_entities
 
 from ner_da import Example
-from ner_da.evaluation.bootstrap import difference_interval, f1_interval, f1_of, sentence_counts
+from ner_da.evaluation.bootstrap import difference_interval, f1_intervals, f1_of, sentence_counts
 from ner_da.evaluation.metric import SpanF1
 from ner_da.evaluation.scores import score
 
@@ -55,7 +55,7 @@ def test_the_interval_of_one_run_is_that_of_a_proportion():
     run = counts(np.random.default_rng(0), 0.7)[0]
     share = run[:, 0].mean()
     margin = 1.96 * (share * (1 - share) / 400) ** 0.5
-    assert f1_interval(run) == pytest.approx((share - margin, share + margin), abs=0.006)
+    assert f1_intervals([run])[0] == pytest.approx((share - margin, share + margin), abs=0.006)
 
 
 def test_the_paired_interval_finds_a_real_gain_and_seldom_a_false_one():

@@ -8,7 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ner_da import CrossDomainDataModule, DomainDataModule, Example, FineTuner, Pipeline
+from ner_da import (
+    CrossDomainDataModule,
+    DomainDataModule,
+    Example,
+    FineTuner,
+    Pipeline,
+    Stage,
+    Tagger,
+    read,
+    score,
+)
 from ner_da.evaluation.charts import Axis
 from ner_da.evaluation.mistakes import confusion, outcomes
 from ner_da.evaluation.scores import Counts, count_by_type
@@ -105,3 +115,26 @@ def test_the_users_text_stays_text(encoder):
 def test_the_page_says_which_split_it_shows(absent, shown, fit):
     assert fit(*(f"--data.{split}=null" for split in absent))["test"] is None
     assert shown in Page().text
+    assert ("had no validation data" in Page().text) == ("val" in absent)
+
+
+def test_the_first_gain_is_over_the_given_tagger(fit, trained, files, capsys):
+    metrics = fit("--encoder", trained, "--stages.target.lr=0.1", "--trainer.precision=32")
+    val = read(files["val"])
+    before = score(val, Tagger.load(trained, precision="32").predict(val))
+    assert metrics["start"] == before
+    (after,) = (record["val"] for record in metrics["stages"])
+    assert after["f1"] < before["f1"]
+    assert f"{100 * (after['f1'] - before['f1']):+.1f}" in Page().text
+    assert "given" in capsys.readouterr().out
+
+
+def test_a_stages_findings_and_data_from_python_are_in_words(encoder, files):
+    class Finder(Stage):
+        def run(self, state):
+            state.notes["summary"] = {"plain_f1": 0.5, "is_new": False, "samples": {"<b>": {"mean": 0.12345}}}
+
+    data = CrossDomainDataModule(files["source"], read(files["target"]))
+    Pipeline([FineTuner(steps=1), Finder()], encoder, "run").fit(data)
+    assert "plain f1 50.0, is new no, samples (<b> (mean 0.123))" in Page().text
+    assert "source.conll → given examples" in Page().text

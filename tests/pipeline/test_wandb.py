@@ -75,6 +75,17 @@ def test_the_users_logger_gets_the_same_and_a_new_run_for_each_fit(encoder, file
         assert log.table("test/by_type")
 
 
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_comparison_is_one_group_and_sends_only_the_models_that_it_keeps(keeps, tiny_args):
+    options = ["--seeds=0", "--trainer.max_steps=1", "--wandb", "--report=false", *["--keep_models"] * keeps]
+    assert main(["compare", "--recipes=finetune", *tiny_args, *options, "--output_dir=trial"]) == 0
+    found = closed_logs()
+    assert [log.run.run_group for log in found] == ["trial"] * 3
+    models = [artifact for log in found for artifact in log.records["artifact"] if artifact.type == "model"]
+    assert len(models) == 3 * keeps
+    assert all(Path(entry.local_path).exists() for model in models for entry in model.manifest.contents)
+
+
 def test_a_run_that_the_user_opened_stays_open(fit):
     with wandb.init(project="theirs") as run:
         fit("--wandb")
