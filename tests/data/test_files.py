@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import sys
@@ -188,3 +189,25 @@ def test_any_file_gives_examples_or_a_message(save, content, name, labeled, opti
 )
 def test_any_json_row_gives_examples_or_a_message(save, row, text, labeled):
     assert_sound(save(json.dumps(row | text)), labeled)
+
+
+def zipped(names, method=zipfile.ZIP_STORED):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", method) as archive:
+        for name in names:
+            archive.writestr(zipfile.ZipInfo(name), "Ada B-PER\nflew O\n", method)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("name", ["/a.conll", "//a.conll", "./a.conll", "b//a.conll"])
+def test_a_member_is_read_however_its_path_is_spelt(name, save):
+    assert len(read(save(zipped([name, "z.conll"]), "data.zip"))) == 2
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_an_archive_with_a_wrong_byte_gives_its_text_or_our_error(method, save):
+    sound = zipped(["a.conll"], method)
+    for place in range(len(sound)):
+        damaged = bytes([*sound[:place], sound[place] ^ 0xFF, *sound[place + 1 :]])
+        with suppress(NerDaError):
+            assert [example.text for example in read(save(damaged, "data.zip"))] == ["Ada flew"]
