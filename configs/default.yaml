@@ -1,19 +1,30 @@
-# Plain fine-tuning, then distillation on the target's unlabelled text, undone if it does not help.
-# Without target labels or without unlabelled text, it is plain fine-tuning.
+# The average of two taggers: plain fine-tuning distilled on the target's unlabelled text, and a fine-tune on
+# noised labels. It is undone if it scores below plain fine-tuning. Without target labels it is the source model.
 extends: finetune
 stages:
   holdout:
     class_path: ner_da.Holdout
-    requires: unlabeled
   target:
+    output: student
     keep_as: plain
   distill:
     class_path: ner_da.Distiller
+    model: student
     requires: labeled
     epochs: 30
     min_steps: 20
     max_steps: 250
     min_outside_weight: 0.2
+  noised:
+    class_path: ner_da.FineTuner
+    data: labeled
+    epochs: 10
+    min_steps: 100
+    mask_share: 0.1
+    swap_share: 0.2
+  average:
+    class_path: ner_da.WeightAverager
+    models: [main, student]
   guard:
     class_path: ner_da.Guard
     baseline: plain
@@ -24,3 +35,5 @@ stages:
     epochs: 5
     min_steps: 50
     lr_scale: 0.5
+    mask_share: 0.1
+    swap_share: 0.2

@@ -86,16 +86,6 @@ class TagDecoder:
         return {fault: places for fault, (places, proper) in found.items() if 0 < len(places) <= 10 * proper}
 
 
-def tags_to_spans(tags: Iterable[str]) -> list[Span]:
-    """The entities of one sentence, in word positions."""
-    parsed = []
-    for text in tags:
-        if (tag := parse_tag(text)) is None:
-            raise ValueError(f"{text!r} is not a tag such as O or B-PER.")
-        parsed.append(tag)
-    return TagDecoder().decode(parsed)
-
-
 def spans_to_tags(spans: Iterable[Span], length: int) -> list[str]:
     """BIO tags for disjoint spans over `length` words."""
     tags = ["O"] * length

@@ -3,9 +3,11 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
+from ner_da.augment.anchors import Mentions, mentions_by_type, swap_mentions
 from ner_da.data.example import Example
 
 
@@ -22,12 +24,14 @@ class Stream:
     Attributes:
         batch_size: How many a step takes, over all devices; never more than there are.
         mask_share: The share of their pieces that is hidden from the encoder.
+        swap_share: The share of their entities that each step replaces by others of their type in the stream.
         soft_labels: A (words, tags) table of probabilities for each example, by its index.
     """
 
     examples: Sequence[Example]
     batch_size: int
     mask_share: float = 0.0
+    swap_share: float = 0.0
     soft_labels: Mapping[int, np.ndarray] | None = None
     _orders: dict[tuple[int, int], np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
@@ -41,7 +45,15 @@ class Stream:
         return [int(self._order(seed, cycle)[index]) for cycle, index in places]
 
     def draw(self, step: int, seed: int) -> "Stream":
-        return self.take(self.indices(step, seed))
+        drawn = self.take(self.indices(step, seed))
+        if self.swap_share:
+            rng = np.random.default_rng(seed_for(seed, "swap", step))
+            drawn.examples = [swap_mentions(e, self._mentions, rng, self.swap_share) for e in drawn.examples]
+        return drawn
+
+    @cached_property
+    def _mentions(self) -> Mentions:
+        return mentions_by_type(self.examples)
 
     def take(self, indices: Sequence[int]) -> "Stream":
         tables = self.soft_labels and {place: self.soft_labels[index] for place, index in enumerate(indices)}

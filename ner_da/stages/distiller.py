@@ -28,7 +28,8 @@ class Distiller(TaggerStage):
         requires: Run only if there is a set of this name, such as `labeled`.
         mask_share: The share of the unlabelled text's pieces that the student does not see.
         labeled_share: The share of each batch that comes from the labelled target sentences.
-        temperature: Below 1 it sharpens the teachers' probabilities.
+        labeled_mask_share: The share of their pieces that the student does not see.
+        swap_share: The share of their entities that each step replaces by others of the same type.
         min_outside_weight: Teachers that find fewer entities in the text than the labels hold have their
             probability of `O` scaled down until the two rates match, but by no more than this factor.
     """
@@ -41,19 +42,20 @@ class Distiller(TaggerStage):
         tagger: Tagger | None = None,
         teachers: list[str] | None = None,
         requires: str | None = None,
-        mask_share: float = 0.15,
+        mask_share: float = 0.3,
         labeled_share: float = 0.25,
-        temperature: float = 1.0,
+        labeled_mask_share: float = 0.1,
+        swap_share: float = 0.3,
         min_outside_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(tagger, **kwargs)
         self.check_range(0, 1, mask_share=mask_share, labeled_share=labeled_share)
-        self.check_range(0.05, temperature=temperature)
+        self.check_range(0, 1, labeled_mask_share=labeled_mask_share, swap_share=swap_share)
         self.check_range(0.01, 1, min_outside_weight=min_outside_weight)
         self.teachers, self.mask_share, self.labeled_share = teachers or [], mask_share, labeled_share
-        self.requires = requires
-        self.temperature, self.min_outside_weight = temperature, min_outside_weight
+        self.labeled_mask_share, self.swap_share = labeled_mask_share, swap_share
+        self.requires, self.min_outside_weight = requires, min_outside_weight
 
     def models_used(self) -> tuple[list[str], list[str]]:
         return [self.input, *self.teachers], [self.output]
@@ -64,7 +66,8 @@ class Distiller(TaggerStage):
     def skip_reason(self, state: State) -> str | None:
         if reason := self.lacks(state, "unlabeled") or self.lacks(state, self.requires):
             return reason
-        return None if state.model(self.input).is_trained else "it needs a trained tagger"
+        is_trained = self.input in state.models and state.models[self.input].is_trained
+        return None if is_trained else "it needs a trained tagger"
 
     def take_tagger(self) -> Tagger:
         self._teachers = [self.state.models[name] for name in self.teachers if name in self.state.models]
@@ -76,7 +79,8 @@ class Distiller(TaggerStage):
         text = self.stream(
             self.state.examples("unlabeled"), self.batch_size - gold, mask_share=self.mask_share
         )
-        return {"unlabeled": text, "labeled": self.stream(labeled, gold)}
+        noise = {"mask_share": self.labeled_mask_share, "swap_share": self.swap_share}
+        return {"unlabeled": text, "labeled": self.stream(labeled, gold, True, **noise)}
 
     def build(self) -> None:
         text = self.active["unlabeled"]
@@ -87,7 +91,6 @@ class Distiller(TaggerStage):
         self._teachers = []
         table = np.concatenate(tables)
         table[:, 0] *= self._outside_weight(table)
-        table = (table / table.max(1, keepdims=True)) ** (1 / self.temperature)
         table /= table.sum(1, keepdims=True)
         text.soft_labels = dict(enumerate(np.split(table, np.cumsum(list(map(len, tables)))[:-1])))
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor
 
-from ner_da.augment.anchors import mentions_by_type, swap_mentions
 from ner_da.data.example import types_of
 from ner_da.datamodules.streams import Stream
 from ner_da.inference.tagger import Tagger
@@ -69,7 +68,7 @@ class FineTuner(TaggerStage):
 
     def streams(self) -> dict[str, Stream]:
         examples = self.state.examples(*self.set_names(self.state))
-        streams = {"train": self.stream(examples, mask_share=self.mask_share)}
+        streams = {"train": self.stream(examples, mask_share=self.mask_share, swap_share=self.swap_share)}
         old_types = frozenset(self.tagger.types).difference(types_of(examples))
         if self.state.keep_types and old_types:
             # The target's text may never show an old type, so the source keeps them in practice.
@@ -79,15 +78,7 @@ class FineTuner(TaggerStage):
                 if (known := old_types & (e.annotated or old_types))
             ]
             streams["rehearsed"] = self.stream(rehearsed, self.batch_size // 4, complete=False)
-        self.mentions = mentions_by_type(streams["train"].examples) if self.swap_share else {}
         return streams
-
-    def vary(self, drawn: dict[str, Stream], step: int) -> dict[str, Stream]:
-        if not self.swap_share:
-            return drawn
-        rng, train = self.rng(self.state, "swap", step), drawn["train"]
-        swapped = [swap_mentions(example, self.mentions, rng, self.swap_share) for example in train.examples]
-        return {**drawn, "train": replace(train, examples=swapped)}
 
     def loss(self, batch: Batch) -> Tensor:
         return self.network.crf_loss(batch, self.network(batch).emissions, "train", "rehearsed")

@@ -12,7 +12,7 @@ from torch import Tensor
 from ner_da.data.example import Example, types_of
 from ner_da.datamodules.batching import Batcher
 from ner_da.datamodules.segments import training_segments
-from ner_da.datamodules.streams import Stream
+from ner_da.datamodules.streams import Stream, seed_for
 from ner_da.errors import NerDaError
 from ner_da.evaluation.metric import SpanF1
 from ner_da.inference.tagger import Tagger
@@ -129,6 +129,8 @@ class TaggerStage(TrainingStage):
             needed |= carried
             for stream in self.active.values():
                 stream.examples = _with_old_types(stream.examples, self.tagger, carried)
+        # New types start alike in every stage of a run, or models with them could not be averaged.
+        torch.manual_seed(seed_for(self.state.seed, "types"))
         self.tagger.retype(sorted(needed))
         self.tagger.is_trained = True
         self.state.hide_other_types(self.tagger)

@@ -24,7 +24,8 @@ class WeightAverager(Stage):
         return self.models, [self.output]
 
     def skip_reason(self, state: State) -> str | None:
-        return None if any(name in state.models for name in self.models) else "none of its models was trained"
+        is_idle = set(self.models).intersection(state.models) <= {self.output}
+        return "no other model was trained" if is_idle else None
 
     @torch.no_grad()
     def run(self, state: State) -> None:

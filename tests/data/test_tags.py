@@ -3,7 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
-from ner_da.data.tags import TagDecoder, parse_tag, spans_to_tags, tags_to_spans
+from ner_da.data.tags import TagDecoder, parse_tag, spans_to_tags
+
+
+def tags_to_spans(tags):
+    return TagDecoder().decode(list(map(parse_tag, tags)))
+
+
 from ner_da.data.types import match_types
 
 BIOES = st.lists(st.sampled_from(["O", *(f"{p}-{t}" for p in "BIES" for t in ("PER", "geo-loc"))]))

@@ -5,7 +5,7 @@ from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 import tiny
 from ner_da import Example, NerDaError, Tagger
-from ner_da.data.tags import tags_to_spans
+from ner_da.data.tags import TagDecoder, parse_tag
 
 BIO = ["I-LOC", "B-PER", "O", "I-PER", "B-LOC"]
 WORDS = ["Ada", "flew", "from", "New", "Delhi", "to", "Oslo", "again", "!"]
@@ -54,7 +54,7 @@ def test_the_tags_of_a_longer_scheme_add_up(tmp_path, prefixes):
 @pytest.mark.parametrize("labels", [["I-PER", "I-LOC", "O"], ["PER", "LOC", "O"]])
 def test_an_io_model_gives_the_runs_of_its_best_tags(tmp_path, labels):
     folder, words = classifier(tmp_path, labels), WORDS * 4
-    expected = tags_to_spans(labels[row] for row in own_logits(folder, words).argmax(1))
+    expected = TagDecoder().decode([parse_tag(labels[row]) for row in own_logits(folder, words).argmax(1)])
     predicted = Tagger.load(folder, "cpu", "32").predict(Example.from_words(words))
     assert any(last - first > 1 for first, last, _ in expected)
     assert predicted.word_spans() == expected

@@ -90,6 +90,18 @@ def test_the_frozen_copy_gives_the_vectors_of_fp32_within_rounding(kind, tmp_pat
     assert 0 < (frozen - tagger.embed(examples)).norm() < 0.05 * frozen.norm()
 
 
+def test_a_stream_swaps_its_share_of_entities_for_others_of_their_type():
+    examples = tiny.sentences("news", 400)
+    plain, swapped = (Stream(examples, 400, swap_share=share).draw(3, 0).examples for share in (0, 0.5))
+    pairs = [
+        pair for a, b in zip(plain, swapped, strict=True) for pair in zip(a.entities, b.entities, strict=True)
+    ]
+    assert all(new.label == old.label and new.text in tiny.NAMES[old.label] for old, new in pairs)
+    # One draw in four or five is the same name again.
+    assert np.mean([old.text != new.text for old, new in pairs]) == pytest.approx(0.39, abs=0.05)
+    assert swapped == Stream(examples, 400, swap_share=0.5).draw(3, 0).examples
+
+
 def test_types_that_were_not_looked_for_stay_open(encoder):
     tagger = Tagger.load(encoder)
     partial = Example.from_words(["Omar", "Diaz", "in"], [(0, 2, "PER")], annotated=frozenset({"PER"}))

@@ -3,7 +3,7 @@ import torch
 
 import tiny
 from fitting import two_domains, weights
-from ner_da import FineTuner, Guard, Holdout, Pipeline, Stage, Tagger
+from ner_da import Example, FineTuner, Guard, Holdout, Pipeline, Stage, Tagger
 
 
 class Spy(Stage):
@@ -44,6 +44,15 @@ def test_with_too_few_entities_the_fixed_recipe_runs_and_a_corpus_split_does_not
     assert "too few to judge by" in caplog.text
 
 
+def test_a_new_type_starts_alike_in_models_that_are_averaged(trained, tmp_path):
+    target = [example.renamed({"PER": "player"}) for example in tiny.sentences("chat", 30)]
+    stages = {name: FineTuner(steps=1, lr=0, head_lr=0, output=name) for name in ("one", "other")}
+    spy = Spy()
+    Pipeline({**stages, "spy": spy}, trained, tmp_path, report=False).fit(two_domains(None, target=target))
+    assert "player" in spy.models["one"].types
+    assert torch.equal(weights(spy.models["one"]), weights(spy.models["other"]))
+
+
 def test_repeats_of_a_sentence_are_held_out_together():
     sets = Holdout(min_entities=20).run_on(two_domains(None, target=tiny.sentences("chat", 100) * 2)).sets
     assert len(sets["heldout"]) == 40
@@ -54,12 +63,23 @@ def test_repeats_of_a_sentence_are_held_out_together():
     ("given", "stages"),
     [
         ({"budget": 0}, []),
-        ({"budget": None}, ["target"]),
-        ({"budget": 30}, ["target", "distill"]),
-        ({"budget": 30, "val": tiny.sentences("chat", 30, seed=5)}, ["target", "distill", "guard"]),
+        ({"budget": None}, ["target", "noised", "average"]),
+        (
+            {
+                "budget": 2,
+                "target": [Example.from_words([word]) for word in tiny.FILLERS["chat"]]
+                + tiny.sentences("chat", 1),
+            },
+            [],
+        ),
+        ({"budget": 30}, ["target", "distill", "noised", "average"]),
+        (
+            {"budget": 30, "val": tiny.sentences("chat", 30, seed=5)},
+            ["target", "distill", "noised", "average", "guard"],
+        ),
         (
             {"budget": 400, "target": tiny.sentences("chat", 450)},
-            ["holdout", "target", "distill", "guard", "final"],
+            ["holdout", "target", "distill", "noised", "average", "guard", "final"],
         ),
     ],
 )
