@@ -28,3 +28,7 @@ stages:
     max_steps: 600
   target:
     data: [labeled, generated.labeled]
+  # With --data.val, generation is undone if the judge scores higher.
+  guard:
+    class_path: ner_da.Guard
+    baseline: judge

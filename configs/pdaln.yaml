@@ -1,6 +1,14 @@
 # PDALN†, with its added losses at small weights, and ending on the target's labels.
+# With --data.val it is undone if it scores below plain fine-tuning.
 extends: finetune
 stages:
+  plain:
+    class_path: ner_da.FineTuner
+    data: labeled
+    requires: val
+    output: plain
+    epochs: 10
+    min_steps: 100
   anchors:
     class_path: ner_da.AnchorAugmenter
   select:
@@ -18,3 +26,5 @@ stages:
     gamma: 0.95
     lr_scale: 0.25
   target: {}
+  guard:
+    class_path: ner_da.Guard

@@ -11,6 +11,7 @@ stages:
   judge: {steps: 60}
   generate_target: {generator: distilbert/distilgpt2, steps: 70}
   target: {steps: 80}
+  guard: null
 examples:
   - just watched voidrunner carry iron moth esports on frostpeak ridge lol
   - anyone know if Kessa still sells potions in Amberfall?

@@ -7,10 +7,12 @@ data:
   budget: 100
 stages:
   source: {steps: 100}
+  plain: null
   select: {steps: 30}
   adapt: {steps: 50}
   distill: {steps: 45}
   target: {steps: 60}
+  guard: null
 examples:
   - just watched voidrunner carry iron moth esports on frostpeak ridge lol
   - anyone know if Kessa still sells potions in Amberfall?

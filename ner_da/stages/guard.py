@@ -25,7 +25,7 @@ class Guard(Stage):
 
     def skip_reason(self, state: State) -> str | None:
         if self.baseline not in state.models:
-            return "without target labels there is no plain fine-tuning to compare with"
+            return "no plain fine-tuning has run to compare with"
         if state.finished and self.baseline in state.finished[-1]["models"] and not state.parts(HELD_OUT):
             return "no stage has run since plain fine-tuning"
         entities = sum(len(example.entities) for example in state.examples("val", HELD_OUT))

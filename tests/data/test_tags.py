@@ -4,13 +4,12 @@ from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
 from ner_da.data.tags import TagDecoder, parse_tag, spans_to_tags
+from ner_da.data.types import match_types
 
 
 def tags_to_spans(tags):
     return TagDecoder().decode(list(map(parse_tag, tags)))
 
-
-from ner_da.data.types import match_types
 
 BIOES = st.lists(st.sampled_from(["O", *(f"{p}-{t}" for p in "BIES" for t in ("PER", "geo-loc"))]))
 

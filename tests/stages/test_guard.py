@@ -93,3 +93,12 @@ def test_the_default_recipe_follows_the_data(trained, tmp_path, given, stages):
     run = Pipeline.from_config(**settings).fit(two_domains(source=None, **given))
     assert [record["key"] for record in run.metrics["stages"]] == stages
     assert torch.equal(weights(run.tagger), weights(Tagger.load(trained))) == (not stages)
+
+
+@pytest.mark.parametrize("has_val", [False, True])
+def test_pdaln_is_undone_when_validation_data_shows_that_it_hurt(trained, tmp_path, has_val):
+    settings = {"encoder": trained, "output_dir": tmp_path, "report": False, "trainer": {"max_steps": 2}}
+    data = two_domains(val=tiny.sentences("chat", 30, seed=5) if has_val else None)
+    run = Pipeline.from_config("pdaln", {"stages": {"adapt": {"lr": 1.0}}}, **settings).fit(data)
+    undone = [record["key"] for record in run.metrics["stages"] if not record["kept"]]
+    assert undone == (["anchors", "select", "adapt", "distill", "target"] if has_val else [])
