@@ -18,12 +18,16 @@ stages:
     lr_scale: 0.25
   adapt:
     class_path: ner_da.MMDAdapter
+    word_weight: 0.01
+    contrastive_weight: 0.005
     steps: 150
     lr_scale: 0.25
   distill:
     class_path: ner_da.ProgressiveDistiller
     steps: 150
     gamma: 0.95
+    word_weight: 0.01
+    contrastive_weight: 0.005
     lr_scale: 0.25
   target: {}
   guard:
