@@ -1,15 +1,14 @@
-# The average of two taggers: plain fine-tuning distilled on the target's unlabelled text, and a fine-tune on
-# noised labels. It is undone if it scores below plain fine-tuning. Without target labels it is the source model.
+# Plain fine-tuning, distilled on the target's unlabelled text and averaged with a fine-tune on noised labels.
+# It is undone if it scores below plain fine-tuning. Without target labels it is the source model.
 extends: finetune
 stages:
   holdout:
     class_path: ner_da.Holdout
   target:
-    output: student
+    keep_input_as: untuned
     keep_as: plain
   distill:
     class_path: ner_da.Distiller
-    model: student
     requires: labeled
     epochs: 30
     min_steps: 20
@@ -18,13 +17,15 @@ stages:
   noised:
     class_path: ner_da.FineTuner
     data: labeled
+    model: untuned
+    output: noised
     epochs: 10
     min_steps: 100
     mask_share: 0.1
     swap_share: 0.2
   average:
     class_path: ner_da.WeightAverager
-    models: [main, student]
+    models: [main, noised]
   guard:
     class_path: ner_da.Guard
     baseline: plain

@@ -1,16 +1,18 @@
 """Between running text and words."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import add
+from string import ascii_letters, digits
 
 import regex
 
 Offsets = tuple[int, ...]
 
 LETTER_CASES = ("lower", "Title", "UPPER", "miXed")
-SENTENCE_ENDS = frozenset(".!?。！？")
 
+_FULL_STOPS, _ASCII_STOPS = frozenset("。！？"), frozenset(".!?")
+_ASCII_CHARACTERS = frozenset(ascii_letters + digits)
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{_UNSPACED}]]"
@@ -59,6 +61,16 @@ def letter_case(word: str) -> int:
     if word[1:] == word[1:].lower():
         return 1
     return 2 if word == word.upper() else 3
+
+
+def sentence_ends(words: Sequence[str]) -> list[int]:
+    """The number of words up to each mark that ends a sentence, but for the last word."""
+    return [
+        count
+        for count, (before, word) in enumerate(pairwise(words[:-1]), 2)
+        # Text that is split into characters has such marks inside names and numbers: J.K., 3.5, Yahoo!
+        if word in _FULL_STOPS or (word in _ASCII_STOPS and before not in _ASCII_CHARACTERS)
+    ]
 
 
 def split_words(text: str) -> tuple[Offsets, Offsets]:

@@ -13,13 +13,15 @@ from ner_da.datamodules.tokenizer import WordTokenizer
 from ner_da.datamodules.windows import Windows
 from ner_da.nn.batch import Batch, Layout
 
-# These sentences show no letter case to an uncased encoder, so that it can still tag text without capitals.
-_LOWER_CASE_SHARE = 0.15
-
 
 @dataclass(frozen=True)
 class Batcher:
-    """Packs training segments. With several processes each gets the same batch, and its share of pieces."""
+    """Packs training segments. With several processes each gets the same batch, and its share of pieces.
+
+    Attributes:
+        caseless_share: The share of sentences that show an uncased encoder no letter case, so that it can
+            still tag text without capitals.
+    """
 
     tokenizer: WordTokenizer
     types: Sequence[str]
@@ -28,6 +30,7 @@ class Batcher:
     rank: int = 0
     world: int = 1
     pass_words: int = 1_200
+    caseless_share: float = 0.15
 
     def passes(
         self, streams: Mapping[str, Stream], rng: np.random.Generator, at_least: int = 1, bounded: bool = True
@@ -53,7 +56,7 @@ class Batcher:
         if mask_shares.any():
             hidden = rng.random(len(windows.ids)) < np.repeat(mask_shares[stream_of], windows.piece_counts)
             windows.ids = np.where(hidden, self.tokenizer.special.mask, windows.ids)
-        windows.cases *= np.repeat(rng.random(len(examples)) >= _LOWER_CASE_SHARE, windows.piece_counts)
+        windows.cases *= np.repeat(rng.random(len(examples)) >= self.caseless_share, windows.piece_counts)
 
         order = windows.longest_first()
         mine = order[self.rank :: self.world]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ner_da.data.example import Example
-from ner_da.data.words import SENTENCE_ENDS
+from ner_da.data.words import sentence_ends
 from ner_da.datamodules.tokenizer import WordTokenizer
 
 _CHUNK = 2048
@@ -39,7 +39,8 @@ def training_segments(
 def _cut(example: Example, edges: np.ndarray, limit: int) -> Iterator[Example]:
     words, spans = example.words, example.word_spans()
     # How good a cut before each word is: 0 inside an entity, 2 after a sentence, otherwise 1.
-    merit = np.array([1, *(1 + (word in SENTENCE_ENDS) for word in words[:-1]), 3])
+    merit = np.array([1] * len(words) + [3])
+    merit[sentence_ends(words)] = 2
     for first, last, _ in spans:
         merit[first + 1 : last] = 0
     first = 0

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ner_da.data.example import Example
-from ner_da.data.words import SENTENCE_ENDS
+from ner_da.data.words import sentence_ends
 from ner_da.datamodules.tokenizer import WordTokenizer
 from ner_da.nn.batch import Layout, Pieces
 
@@ -118,9 +118,8 @@ class Windows:
 def _cuts(words: Sequence[str], piece_counts: np.ndarray, limit: int) -> list[int]:
     """The words that open a new passage, if each takes as many whole sentences as fit."""
     edges = [0, *piece_counts.cumsum().tolist()]
-    ends = [number + 1 for number, word in enumerate(words[:-1]) if word in SENTENCE_ENDS]
     cuts = [0]
-    for end, next_end in pairwise([*ends, len(words)]):
+    for end, next_end in pairwise([*sentence_ends(words), len(words)]):
         if edges[next_end] - edges[cuts[-1]] > limit:
             cuts.append(end)
     return cuts

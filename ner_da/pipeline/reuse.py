@@ -66,7 +66,7 @@ class ReusingPipeline(Pipeline):
         tagger = Tagger.load(folder / "model", state.device, state.models[MAIN].precision)
         tagger.hidden_types = frozenset()
         state.hide_other_types(tagger)
-        state.models[stage.output] = tagger
+        stage.hand_on(state, tagger)
         state.notes.update(read_json(folder / "notes.json"))
 
     def _train_and_store(self, stage: FineTuner, state: State, folder: Path) -> None:

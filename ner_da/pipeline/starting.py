@@ -11,6 +11,8 @@ from ner_da.inference.pretrained import BILSTM, new_bilstm
 from ner_da.inference.tagger import Tagger
 from ner_da.pipeline.recipes import check_stage_name
 from ner_da.stages.base import Stage
+from ner_da.stages.guard import Guard
+from ner_da.stages.holdout import Holdout
 from ner_da.stages.state import MAIN, State
 
 _USUAL_SETS = ("source", "labeled", "unlabeled", "val", "heldout", "augmented", "selected", "generated")
@@ -37,6 +39,11 @@ def check_recipe(stages: Mapping[str, Stage]) -> None:
                     f"The stage {name!r} reads a model {model!r} that none writes. {choices(model, known)}"
                 )
         known += writes
+    last = next(
+        (stage for stage in reversed(list(stages.values())) if isinstance(stage, Holdout | Guard)), None
+    )
+    if isinstance(last, Holdout):
+        raise NerDaError("No Guard follows the Holdout to give its labels back. Remove both, or neither.")
 
 
 def check_stages(stages: Mapping[str, Stage], state: State) -> None:

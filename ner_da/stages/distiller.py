@@ -66,8 +66,9 @@ class Distiller(TaggerStage):
     def skip_reason(self, state: State) -> str | None:
         if reason := self.lacks(state, "unlabeled") or self.lacks(state, self.requires):
             return reason
-        is_trained = self.input in state.models and state.models[self.input].is_trained
-        return None if is_trained else "it needs a trained tagger"
+        if (labeled := state.examples("labeled")) and not any(example.entities for example in labeled):
+            return "the labels hold no entity, and would teach it to find none"
+        return None if state.model(self.input).is_trained else "it needs a trained tagger"
 
     def take_tagger(self) -> Tagger:
         self._teachers = [self.state.models[name] for name in self.teachers if name in self.state.models]

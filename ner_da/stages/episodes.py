@@ -1,7 +1,7 @@
 """Tasks, and the support and query sets that an episode draws from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -113,6 +113,7 @@ class ShotEpisodes:
         return [task.pool[n] for n in sorted(support)], [task.pool[n] for n in sorted(query)]
 
 
-def pack(batcher: Batcher, examples: Sequence[Example], passes: int = 1) -> Passes:
-    rng = np.random.default_rng(0)  # The batcher needs one only to hide pieces.
-    return batcher.passes({TASK: Stream(examples, len(examples))}, rng, passes)
+def pack(batcher: Batcher, examples: Sequence[Example], passes: int = 1, seed: int | None = None) -> Passes:
+    """Without a seed, every sentence shows its letter case."""
+    batcher = replace(batcher, caseless_share=0.0) if seed is None else batcher
+    return batcher.passes({TASK: Stream(examples, len(examples))}, np.random.default_rng(seed), passes)

@@ -22,6 +22,7 @@ class FineTuner(TaggerStage):
         skip_if_trained: Let a trained first model, given as the encoder, stand in for this stage.
         requires: Run only if there is a set of this name, such as `heldout`.
         keep_as: A second name for the result, under which it stays when later stages train on.
+        keep_input_as: A name under which the model that it started from stays.
         mask_share: The share of word pieces hidden from the encoder, as a regulariser.
         swap_share: The share of entities replaced, at each step, by others of their type from the same data.
     """
@@ -36,6 +37,7 @@ class FineTuner(TaggerStage):
         skip_if_trained: bool = False,
         requires: str | None = None,
         keep_as: str | None = None,
+        keep_input_as: str | None = None,
         mask_share: float = 0.0,
         swap_share: float = 0.0,
         **kwargs: Any,
@@ -43,15 +45,18 @@ class FineTuner(TaggerStage):
         super().__init__(tagger, **kwargs)
         self.check_range(0, 1, mask_share=mask_share, swap_share=swap_share)
         self.data, self.skip_if_trained = [data] if isinstance(data, str) else data, skip_if_trained
-        self.requires, self.keep_as = requires, keep_as
+        self.requires, self.keep_as, self.keep_input_as = requires, keep_as, keep_input_as
         self.mask_share, self.swap_share = mask_share, swap_share
 
     def models_used(self) -> tuple[list[str], list[str]]:
-        return [self.input], [self.output, *filter(None, [self.keep_as])]
+        return [self.input], [self.output, *filter(None, [self.keep_as, self.keep_input_as])]
 
-    def finish(self) -> None:
-        if self.keep_as:
-            self.state.models[self.keep_as] = self.tagger
+    def hand_on(self, state: State, tagger: Tagger) -> None:
+        before = state.model(self.input)
+        super().hand_on(state, tagger)
+        for name, kept in ((self.keep_as, tagger), (self.keep_input_as, before)):
+            if name:
+                state.models[name] = kept
 
     def set_names(self, state: State) -> list[str]:
         return self.data or ["labeled" if state.parts("labeled") else "source"]

@@ -173,11 +173,12 @@ class MAMLMetaLearner(TaggerStage):
             episode = self.episodes.draw(self.training_tasks[order[slot % len(order)]], rng)
             self.sentences_seen += self.inner_steps * len(episode[0]) + len(episode[1])
             if slot % self.trainer.world_size == self.global_rank:
-                drawn.append((self.seed(self.state, "dropout", step, slot), *self._packed(episode)))
+                seed = self.seed(self.state, "dropout", step, slot)
+                drawn.append((seed, *self._packed(episode, seed)))
         return drawn
 
-    def _packed(self, episode: Episode) -> tuple[Passes, ...]:
-        return tuple(pack(self.batcher, examples, self.accumulate) for examples in episode)
+    def _packed(self, episode: Episode, seed: int | None = None) -> tuple[Passes, ...]:
+        return tuple(pack(self.batcher, examples, self.accumulate, seed) for examples in episode)
 
     def compute_gradients(self, step: Any) -> Terms:
         share = self.trainer.world_size / self.tasks  # The optimiser takes the mean over processes.

@@ -111,8 +111,12 @@ class TaggerStage(TrainingStage):
     def take_tagger(self) -> Tagger:
         """The tagger to train. In a Pipeline it is a copy, so that other names keep their weights."""
         tagger = self.state.model(self.input)
-        self.state.models[self.output] = copy.deepcopy(tagger) if self._is_in_pipeline else tagger
+        self.hand_on(self.state, copy.deepcopy(tagger) if self._is_in_pipeline else tagger)
         return self.state.models[self.output]
+
+    def hand_on(self, state: State, tagger: Tagger) -> None:
+        """Gives the stage's tagger its names in the state."""
+        state.models[self.output] = tagger
 
     def prepare(self) -> int:
         self.tagger = self.take_tagger().to(self.state.device)
@@ -176,11 +180,20 @@ class TaggerStage(TrainingStage):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         head = self.network.head
-        checkpoint["tagger"] = list(head.types), head.depth, sorted(self.tagger.hidden_types)
+        checkpoint["tagger"] = (
+            list(head.types),
+            head.depth,
+            sorted(self.tagger.hidden_types),
+            self.tagger.max_pieces,
+        )
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
-        cls, checkpoint_path: str | PathLike[str], tagger: Tagger | None = None, **settings: Any
+        cls,
+        checkpoint_path: str | PathLike[str],
+        map_location: str | torch.device | None = None,
+        tagger: Tagger | None = None,
+        **settings: Any,
     ) -> Self:
         """A new stage, whose `tagger` is a copy of the given one with the checkpoint's types and weights."""
         if tagger is None:
@@ -189,13 +202,18 @@ class TaggerStage(TrainingStage):
                 f'{cls.__name__}.load_from_checkpoint(path, tagger=Tagger.load("…")).'
             )
         checkpoint = torch.load(checkpoint_path, "cpu", weights_only=True, mmap=True)
-        types, depth, hidden = checkpoint["tagger"]
-        tagger = copy.deepcopy(tagger)
+        tagger = copy.deepcopy(tagger).to(map_location or tagger.device)
+        types, depth, hidden, tagger.max_pieces = checkpoint["tagger"]
         tagger.network.head = Head(tagger.network.encoder.width, types, depth).to(tagger.device).eval()
         tagger.is_trained, tagger.hidden_types = True, frozenset(hidden)
         stage = cls(tagger, **settings)
         weights = checkpoint["state_dict"]
-        stage.load_state_dict({name: weights[name] for name in weights if name.startswith("network.")})
+        try:
+            stage.load_state_dict({name: weights[name] for name in weights if name.startswith("network.")})
+        except RuntimeError as error:
+            raise NerDaError(
+                f"{checkpoint_path} was not fitted from {tagger}. Give its own encoder."
+            ) from error
         return stage
 
     def val_dataloader(self) -> Loader:

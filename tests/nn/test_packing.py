@@ -90,6 +90,12 @@ def test_the_frozen_copy_gives_the_vectors_of_fp32_within_rounding(kind, tmp_pat
     assert 0 < (frozen - tagger.embed(examples)).norm() < 0.05 * frozen.norm()
 
 
+def test_chinese_is_not_cut_at_a_full_stop_inside_a_name(encoder):
+    example = Example.from_text("我在北京。" * 5 + "我去了J.K.张三在上海。")
+    windows = Windows([example], Tagger.load(encoder).tokenizer, 34)
+    assert windows.lengths.tolist() == [27, 15]
+
+
 def test_a_stream_swaps_its_share_of_entities_for_others_of_their_type():
     examples = tiny.sentences("news", 400)
     plain, swapped = (Stream(examples, 400, swap_share=share).draw(3, 0).examples for share in (0, 0.5))

@@ -3,7 +3,7 @@ import torch
 
 import tiny
 from fitting import two_domains, weights
-from ner_da import Example, FineTuner, Guard, Holdout, Pipeline, Stage, Tagger
+from ner_da import Distiller, Example, FineTuner, Guard, Holdout, NerDaError, Pipeline, Stage, Tagger
 
 
 class Spy(Stage):
@@ -102,3 +102,25 @@ def test_pdaln_is_undone_when_validation_data_shows_that_it_hurt(trained, tmp_pa
     run = Pipeline.from_config("pdaln", {"stages": {"adapt": {"lr": 1.0}}}, **settings).fit(data)
     undone = [record["key"] for record in run.metrics["stages"] if not record["kept"]]
     assert undone == (["anchors", "select", "adapt", "distill", "target"] if has_val else [])
+
+
+def test_labels_are_not_held_out_for_good(trained):
+    with pytest.raises(NerDaError, match="No Guard"):
+        Pipeline.from_config("default", {"stages": {"guard": None}}, encoder=trained).fit(two_domains())
+
+
+@pytest.mark.parametrize("has_source", [False, True])
+def test_an_interrupted_default_fit_leaves_the_targets_model(encoder, tmp_path, monkeypatch, has_source):
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    target = [example.renamed({"PER": "player"}) for example in tiny.sentences("chat", 70)]
+    data = two_domains(target=target, **({} if has_source else {"source": None}))
+    settings = {"encoder": encoder, "report": False, "trainer": {"max_steps": 2}}
+    unbroken = Pipeline.from_config(output_dir=tmp_path / "unbroken", **settings).fit(data)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Distiller, "build", interrupt)
+        Pipeline.from_config(output_dir=tmp_path / "run", **settings).fit(data)
+    assert "player" in Tagger.load(tmp_path / "run").types
+    resumed = Pipeline.from_config(output_dir=tmp_path / "run", resume=True, **settings).fit(data)
+    assert torch.equal(weights(resumed.tagger), weights(unbroken.tagger))

@@ -12,6 +12,7 @@ from fitting import STAGES, fit, losses, two_domains, weights, without_dropout
 from ner_da import CrossDomainDataModule, Example, FineTuner, NerDaError, Tagger
 from ner_da.evaluation.scores import score
 from ner_da.nn.encoder import Encoder
+from ner_da.nn.precision import PRECISIONS
 from ner_da.stages.optimizer import ClippedAdamW
 
 
@@ -42,6 +43,19 @@ def test_the_fixed_shapes_of_a_gpu_change_no_loss(trained, name, monkeypatch):
     assert losses(fit(getattr(ner_da, name)(without_dropout(trained), steps=3))) == pytest.approx(
         ragged, rel=1e-3
     )
+
+
+@pytest.mark.parametrize("name", [*STAGES, "MAMLMetaLearner", "GenerativeAugmenter"])
+def test_fp16_with_its_scaled_loss_follows_fp32(trained, name, monkeypatch):
+    def curve(precision):
+        settings = {"generator": "lstm", "attempts": 1} if name == "GenerativeAugmenter" else {}
+        stage = getattr(ner_da, name)(without_dropout(trained), steps=3, **settings)
+        return losses(fit(stage, precision=precision))
+
+    # Lightning would turn 16-mixed into bf16 on a CPU.
+    monkeypatch.setitem(PRECISIONS, "bf16-mixed", torch.float16)
+    half, full = curve("bf16-mixed"), curve("32-true")
+    assert half != full and half == pytest.approx(full, rel=0.05)
 
 
 def test_accumulation_changes_no_loss(trained):
@@ -142,9 +156,12 @@ def test_a_checkpoint_gives_back_the_tagger(trained, encoder, name, tmp_path):
     kind = getattr(ner_da, name)
     stage = fit(kind(Tagger.load(trained), steps=2))
     stage.trainer.save_checkpoint(tmp_path / "last.ckpt")
-    loaded = kind.load_from_checkpoint(tmp_path / "last.ckpt", tagger=Tagger.load(encoder))
+    loaded = kind.load_from_checkpoint(tmp_path / "last.ckpt", "cpu", tagger=Tagger.load(encoder))
     texts = tiny.sentences("news", 5)
     assert loaded.tagger.predict(texts) == stage.tagger.predict(texts)
+    with pytest.raises(NerDaError, match="not fitted from"):
+        other = Tagger.load(tiny.save_model(tmp_path / "other", hidden_size=16))
+        kind.load_from_checkpoint(tmp_path / "last.ckpt", tagger=other)
     with pytest.raises(NerDaError, match="tagger=Tagger"):
         kind.load_from_checkpoint(tmp_path / "last.ckpt")
 
