@@ -67,8 +67,8 @@ def test_a_row_has_its_stages_and_fits(row, encoder, gpt2, files, tmp_path):
 @pytest.mark.parametrize(
     ("change", "ran"),
     [
-        ({}, ["generate_source", "source", "judge", "generate_target", "target"]),
-        ({"source": None}, ["judge", "generate_target", "target"]),
+        ({}, ["generate_source", "source", "judge", "generate_target", "target", "guard"]),
+        ({"source": None}, ["judge", "generate_target", "target", "guard"]),
         ({"budget": 0}, ["generate_source", "source"]),
     ],
 )
@@ -80,7 +80,7 @@ def test_the_preset_runs_what_the_data_allows(change, ran, encoder, gpt2, files,
 
 def test_a_trained_encoder_stands_in_for_the_source_stages(trained, gpt2, files, tmp_path):
     run = shortened("daml", generator=gpt2, encoder=trained, data=files, output_dir=str(tmp_path)).fit()
-    assert keys(run) == ["judge", "generate_target", "target"]
+    assert keys(run) == ["judge", "generate_target", "target", "guard"]
 
 
 def test_maml_then_pdaln_is_one_recipe(encoder, files, tmp_path):

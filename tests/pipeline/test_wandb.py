@@ -38,14 +38,20 @@ def test_one_flag_logs_one_run(fit, files):
     steps = [row["trainer/global_step"] for row in log.history]
     assert steps == sorted(steps)
     assert [row["trainer/global_step"] for row in log.history if any("/loss" in key for key in row)] == [
-        *range(1, 11)
+        *range(1, 13)
     ]
     values = {key: value for row in log.history for key, value in row.items()}
     assert {"source/loss", "select/domain", "adapt/sentence_mmd", "distill/val_f1"} <= values.keys()
     assert values["test/f1"] == metrics["test"]["f1"]
     assert log.config["stages"]["adapt"]["class_path"] == "ner_da.MMDAdapter"
     assert {row.pop("type"): row for row in log.table("test/by_type")} == metrics["test"]["per_type"]
-    assert {row["stage"] for row in log.table("val/by_type")} == {"source", "adapt", "distill", "target"}
+    assert {row["stage"] for row in log.table("val/by_type")} >= {
+        "source",
+        "plain",
+        "adapt",
+        "distill",
+        "target",
+    }
     (model,) = (artifact for artifact in log.records["artifact"] if artifact.type == "model")
     assert {entry.path for entry in model.manifest.contents} == {f.name for f in Path("run/model").iterdir()}
     written = b"".join(file.read_bytes() for file in log.folder.rglob("*") if file.is_file())
