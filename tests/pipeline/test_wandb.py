@@ -45,13 +45,10 @@ def test_one_flag_logs_one_run(fit, files):
     assert values["test/f1"] == metrics["test"]["f1"]
     assert log.config["stages"]["adapt"]["class_path"] == "ner_da.MMDAdapter"
     assert {row.pop("type"): row for row in log.table("test/by_type")} == metrics["test"]["per_type"]
-    assert {row["stage"] for row in log.table("val/by_type")} >= {
-        "source",
-        "plain",
-        "adapt",
-        "distill",
-        "target",
-    }
+    writers = {"source", "plain", "adapt", "distill", "target"}
+    if not all(record["kept"] for record in metrics["stages"]):
+        writers.add("guard")  # It writes a model only when it undoes the adaptation.
+    assert {row["stage"] for row in log.table("val/by_type")} == writers
     (model,) = (artifact for artifact in log.records["artifact"] if artifact.type == "model")
     assert {entry.path for entry in model.manifest.contents} == {f.name for f in Path("run/model").iterdir()}
     written = b"".join(file.read_bytes() for file in log.folder.rglob("*") if file.is_file())
